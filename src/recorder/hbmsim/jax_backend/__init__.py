@@ -1,0 +1,1 @@
+"""Records JAX. `hooks` is the way in."""
