@@ -43,6 +43,7 @@ class Located(NamedTuple):
     keys: list[Hashable]
     pools: list[str]
     shard_shape: tuple[int, ...] = ()
+    measured_bytes: int | None = None
 
 
 class _Holder(weakref.ref[Any]):
@@ -79,19 +80,23 @@ class ArrayTracker:
         devices = sharding._addressable_device_assignment
         if not devices or devices[0] not in self.pools:
             return Located(array, [], [])
-        # A clone, since an array keeps the shard objects that it hands out.
-        is_whole = type(sharding) is jax.sharding.SingleDeviceSharding
-        shards = [array] if is_whole else array.clone()._arrays
+        if type(sharding) is jax.sharding.SingleDeviceSharding:
+            shards = [array]
+        else:
+            # An array keeps the shard objects that it hands out, so ask a clone where JAX can.
+            shards = (array.clone() if sharding.is_fully_addressable else array)._arrays
         pools = [self.pools[device] for device in devices]
         keys: list[Hashable]
+        measured_bytes = None
         try:
             keys = [(p, s.unsafe_buffer_pointer()) for p, s in zip(pools, shards, strict=True)]
+            measured_bytes = shards[0].on_device_size_in_bytes() if self._on_tpu else None
         except jax.errors.JaxRuntimeError:
             # Its program failed. The script meets that error when it reads the array.
             keys = [object() for _ in pools]
         if sharding.memory_kind not in (None, self._device_memory):
             pools = [HOST] * len(pools)
-        return Located(array, keys, pools, shards[0].shape)
+        return Located(array, keys, pools, shards[0].shape, measured_bytes)
 
     def known_buffers(self, array: Any) -> list[Buffer] | None:
         holder = self._holders.get(id(array))
@@ -115,8 +120,8 @@ class ArrayTracker:
         self.evict(located, shared)
         missing = [n for n, key in enumerate(located.keys) if key not in self._buffers]
         if missing:
-            shape, size = self._describe(located, layout)
-            shards = [Shard(located.pools[n], shape, size) for n in missing]
+            shape = self._describe(located, layout)
+            shards = [Shard(located.pools[n], shape, located.measured_bytes) for n in missing]
             born = self._ledger.allocate(shards, place, role, source)
             for n, buffer in zip(missing, born, strict=True):
                 buffer.key = located.keys[n]
@@ -179,16 +184,11 @@ class ArrayTracker:
         self.strays += len(located.keys) - len(shared)
         return self.claim(located, place, shared)
 
-    def _describe(self, located: Located, layout: str | None) -> tuple[str, int | None]:
-        array = located.array
-        shape = _shape_text(array.dtype, located.shard_shape)
-        if located.pools[0] == HOST:
-            return shape, None
-        if self._on_tpu:
-            return shape, array.clone()._arrays[0].on_device_size_in_bytes()
-        if layout is None and self._layout_of is not None:
-            layout = self._layout_of(array.dtype, located.shard_shape)
-        return shape + (layout or ""), None
+    def _describe(self, located: Located, layout: str | None) -> str:
+        dtype, dimensions = located.array.dtype, located.shard_shape
+        if self._layout_of is None or located.pools[0] == HOST:
+            return _shape_text(dtype, dimensions)
+        return _shape_text(dtype, dimensions) + (layout or self._layout_of(dtype, dimensions))
 
     def _hold(self, array: Any, buffers: list[Buffer]) -> list[Buffer]:
         if (earlier := self._holders.get(id(array))) is not None:

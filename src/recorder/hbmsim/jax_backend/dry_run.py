@@ -38,11 +38,11 @@ def is_large(array: Any) -> bool:
     return bool(getattr(array, "nbytes", 0) > LARGE_BYTES)
 
 
-def zeros_unless_in_place(shards: Sequence[Any], devices: Sequence[Any]) -> list[Any]:
+def zeros_to_send(shards: Sequence[Any], devices: Sequence[Any], force_copy: bool) -> list[Any]:
     """What to send instead of `shards`. One that is on its device already is shared, not sent."""
     return [
         shard
-        if isinstance(shard, jax.Array) and shard.devices() == {device}
+        if isinstance(shard, jax.Array) and shard.devices() == {device} and not force_copy
         else untouched_zeros(shard.shape, jax.dtypes.canonicalize_dtype(shard.dtype))
         for shard, device in zip(shards, devices, strict=True)
     ]
@@ -51,7 +51,9 @@ def zeros_unless_in_place(shards: Sequence[Any], devices: Sequence[Any]) -> list
 def zeros_placed_as(array: Any, sharding: Any, put: Callable[..., Any]) -> Any:
     devices = list(sharding._addressable_device_assignment)
     shape = sharding.shard_shape(array.shape)
-    return put(array.aval, sharding, [untouched_zeros(shape, array.dtype) for _ in devices], devices)
+    return put(
+        array.aval, sharding, [untouched_zeros(shape, array.dtype) for _ in devices], devices
+    )
 
 
 def is_large_program(program: Program) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
 import functools
 import gc
@@ -10,6 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -31,8 +31,8 @@ from hbmsim.options import Options
 from hbmsim.patches import Patches
 from hbmsim.session import Session, Setting
 from hbmsim.shapes import Shape, element_type
-from hbmsim.trace_file import Event
 from hbmsim.tpu_slices import generation_of
+from hbmsim.trace_file import Event
 
 Function = Callable[..., Any]
 _TPU_BUILD = "_hbmsim_build_for_tpu"
@@ -41,7 +41,7 @@ _TPU_BUILD = "_hbmsim_build_for_tpu"
 class _ThreadState(threading.local):
     paused = False  # the recorder itself is using JAX
     under_test: JaxRecorder | None = None
-    pmapped: Any = None  # the function that pmap was last asked to run
+    pmapped: Origin | None = None  # of the function that pmap was last asked to run
 
 
 def install(session: Session) -> JaxHooks:
@@ -125,7 +125,7 @@ class JaxHooks:
         if platform != "cpu" and (self._dry_run or self._compiler):
             raise RecorderError("a dry run and --compile-for need the CPU: set JAX_PLATFORMS=cpu")
         # On a new thread, clear of the script's meshes, transfer guards and tracing.
-        with concurrent.futures.ThreadPoolExecutor(1) as executor:
+        with ThreadPoolExecutor(1) as executor:
             try:
                 outcome = executor.submit(self._self_test)
             except RuntimeError:  # Python is exiting, and starts no more threads
@@ -189,8 +189,8 @@ class JaxHooks:
         origin = origin_of(debug_info, unloaded.kept_var_idx, is_pmap=False)
         if origin.function == "_fun" and self._thread.pmapped is not None:
             # This pmap is a jit of an anonymous wrapper with flat arguments.
-            origin = Origin(*self._thread.pmapped, is_pmap=True)
-        self._origins[runner] = origin._replace(build_for_tpu=getattr(unloaded, _TPU_BUILD, None))
+            origin = self._thread.pmapped
+        self._origins[runner] = origin
         return runner
 
     def _on_pmap_built(self, build: Function, unloaded: Any) -> Any:
@@ -203,12 +203,14 @@ class JaxHooks:
         while inner := getattr(function, "__wrapped__", None) or getattr(function, "func", None):
             function = inner
         file = getattr(getattr(function, "__code__", None), "co_filename", None)
-        self._thread.pmapped = getattr(function, "__name__", "function"), file
+        self._thread.pmapped = Origin(getattr(function, "__name__", None), file, is_pmap=True)
         return build(wrapped, *args, **kwargs)
 
     def _on_lowering(self, lower: Function, *args: Any, **kwargs: Any) -> Any:
         lowered = lower(*args, **kwargs)
-        if self._compiler is not None and self._thread.under_test is None:
+        # A script may compile for a TPU by itself; it cannot launch the result.
+        is_for_cpu = tuple(lowered._platforms) == ("cpu",)
+        if self._compiler is not None and is_for_cpu and self._thread.under_test is None:
             for_tpu = functools.partial(lower, *args, **kwargs | {"lowering_platforms": ("tpu",)})
             with self._paused():
                 setattr(lowered, _TPU_BUILD, self._compiler.prepare(for_tpu))
@@ -216,7 +218,9 @@ class JaxHooks:
 
     def _on_compilation(self, build: Function, lowered: Any, *args: Any, **kwargs: Any) -> Any:
         compiled = build(lowered, *args, **kwargs)
-        setattr(compiled._unloaded_executable, _TPU_BUILD, getattr(lowered, _TPU_BUILD, None))
+        if (for_tpu := getattr(lowered, _TPU_BUILD, None)) is not None:
+            runner = compiled.unsafe_call
+            self._origins[runner] = self._origins[runner]._replace(build_for_tpu=for_tpu)
         return compiled
 
     # Hooks that write events.
@@ -290,8 +294,9 @@ class JaxHooks:
         read = recorder.begin_transfer(shards, place)
         sent = shards
         if self._dry_run and any(map(dry_run.is_large, shards)):
-            sent = dry_run.zeros_unless_in_place(shards, devices)
-        elif self._client.platform == "cpu" and len(args) < 3:
+            force_copy = any(args[1:2])
+            sent, args = dry_run.zeros_to_send(shards, devices, force_copy), args[:1]
+        elif self._client.platform == "cpu" and not read and len(args) < 3:
             # The CPU client would adopt NumPy's memory, and two puts would be one buffer.
             copying = xla_client.HostBufferSemantics.IMMUTABLE_ONLY_DURING_CALL
             kwargs["host_buffer_semantics"] = copying

@@ -7,6 +7,8 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.interpreters import pxla
+from jax._src.lib import xla_client
 
 from hbmsim.errors import RecorderError
 from hbmsim.trace_file import Event
@@ -36,7 +38,11 @@ def run_self_test(events: list[Event], settle: Callable[[], object]) -> bool:
         return x + x
 
     def runs_of(function: Callable[[Any], Any]) -> list[Event]:
-        return caused("run", lambda: [held.append(function(held.pop())) for _ in range(_CALLS)])
+        def launch_repeatedly() -> None:
+            for _ in range(_CALLS):
+                held[0] = function(held[0])
+
+        return caused("run", launch_repeatedly)
 
     devices = jax.local_devices()
     held: list[Any] = []
@@ -44,7 +50,9 @@ def run_self_test(events: list[Event], settle: Callable[[], object]) -> bool:
     births = caused("alloc", lambda: held.append(jax.device_put(ones, devices[0])))
     require(len(births) == 1 and births[0]["shape"] == "f32[1,8]", "a transfer to a device")
     if len(devices) > 1:
-        require(caused("alloc", lambda: jax.device_put(held[0], devices[1])), "a copy")
+        elsewhere = jax.sharding.SingleDeviceSharding(devices[1])
+        move = [elsewhere], [None], [xla_client.ArrayCopySemantics.REUSE_INPUT], held
+        require(caused("alloc", lambda: pxla.shard_args(*move)), "a copy between devices")
 
     donating = jax.jit(hbmsim_self_test, donate_argnums=0)
     runs = runs_of(donating)

@@ -84,7 +84,9 @@ class TpuCompiler:
     def default_layout(self, dtype: Any, shape: tuple[int, ...]) -> str:
         if (dtype, shape) not in self._layouts:
             device = self._devices[0]
-            self._layouts[dtype, shape] = str(device.client.get_default_layout(dtype, shape, device))
+            self._layouts[dtype, shape] = str(
+                device.client.get_default_layout(dtype, shape, device)
+            )
         return self._layouts[dtype, shape]
 
     def prepare(self, lower_for_tpu: Callable[[], Any]) -> Callable[[], TpuBuild]:

@@ -1,0 +1,79 @@
+"""Reads a trace for the tests, and holds every one to the rules of the format."""
+
+import collections
+import gzip
+import json
+import math
+import pathlib
+import re
+
+SCRIPTS = pathlib.Path(__file__).parent / "scripts"
+RECORDED = pathlib.Path(__file__).resolve().parents[2] / "traces" / "recorded"
+
+
+def unpadded_bytes(shape):
+    element, dimensions = re.match(r"(\w+)\[([\d,]*)\]", shape).groups()
+    bits = 8 if element == "pred" else int(re.search(r"\d+", element)[0])
+    return bits // 8 * math.prod(int(side) for side in dimensions.split(",") if side)
+
+
+class Trace:
+    def __init__(self, path):
+        data = pathlib.Path(path).read_bytes()
+        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        self.header, *self.events = map(json.loads, data.splitlines())
+        self.notes = " ".join(self.header["notes"])
+        self.buffers = {}  # every alloc by (pool, id), with its labels applied
+        self.live = {}
+        self._check()
+
+    def all(self, op, **fields):
+        wanted = {"op": op, **fields}.items()
+        return [event for event in self.events if wanted <= event.items()]
+
+    def steps(self):
+        return [mark["step"] for mark in self.all("mark") if "step" in mark]
+
+    def phases(self):
+        return [mark["phase"] for mark in self.all("mark") if "phase" in mark]
+
+    def named(self, name):
+        return [buffer for buffer in self.buffers.values() if buffer.get("name") == name]
+
+    def totals(self):
+        """{pool: (buffers, bytes)} for what is live at the end."""
+        sizes = collections.defaultdict(list)
+        for (pool, _), buffer in self.live.items():
+            sizes[pool].append(unpadded_bytes(buffer["shape"]))
+        return {pool: (len(each), sum(each)) for pool, each in sizes.items()}
+
+    def _check(self):
+        programs = set()
+        by_pool = collections.defaultdict(list)
+        last_shard = {}
+        for index, event in enumerate(self.events):
+            op, pool = event["op"], event.get("pool")
+            key = pool, event.get("id")
+            if op == "alloc":
+                assert key not in self.buffers, event
+                self.live[key] = self.buffers[key] = dict(event)
+                if "shard_of" in event:
+                    assert last_shard.get(event["shard_of"], index - 1) == index - 1, event
+                    last_shard[event["shard_of"]] = index
+            elif op == "free":
+                del self.live[key]
+            elif op == "label":
+                self.live[key].update({k: event[k] for k in ("name", "role") if k in event})
+            elif op == "program":
+                assert event["id"] not in programs, event
+                programs.add(event["id"])
+            elif op == "unload":
+                assert event["program"] in programs, event
+            elif op == "use":
+                assert all((pool, n) in self.live for n in event["ids"]), event
+            elif op == "run":
+                assert event["program"] in programs, event
+                assert all((pool, n) in self.live for n in event["inputs"] + event["outputs"])
+                new = [("alloc", n) for n in event["outputs"] if n not in event["inputs"]]
+                assert not new or by_pool[pool][-len(new) :] == new, event
+            by_pool[pool].append((op, event.get("id")))
