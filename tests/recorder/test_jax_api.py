@@ -109,6 +109,17 @@ def test_the_self_test_refuses_a_dead_hook(path, monkeypatch, dead, unseen):
     assert not path.exists()
 
 
+@pytest.mark.parametrize("setting", ["jax_debug_nans", "jax_disable_jit"])
+def test_debugging_settings_do_not_fail_the_self_test(path, setting):
+    jax.config.update(setting, True)
+    try:
+        with hbmsim.record(path):
+            kept = jnp.ones(55) * 2
+    finally:
+        jax.config.update(setting, False)
+    assert Trace(path).named("kept")[0]["shape"] == f"f32[{kept.size}]"
+
+
 def test_a_jax_without_a_hooks_place_is_refused(path, monkeypatch):
     monkeypatch.delattr(pjit, "_get_fastpath_data")
     with pytest.raises(hbmsim.RecorderError, match=r"has no jax\._src\.pjit\._get_fastpath_data"):

@@ -177,7 +177,9 @@ class JaxHooks:
         recorder.adopt_earlier_arrays()
         self._thread.under_test = recorder
         try:
-            return run_self_test(events, recorder.catch_up)
+            # The script's settings are not under test; debug_nans, for one, turns donation off.
+            with jax.disable_jit(False), jax.debug_nans(False), jax.transfer_guard("allow"):
+                return run_self_test(events, recorder.catch_up)
         finally:
             self._thread.under_test = None
 
