@@ -1,0 +1,47 @@
+# A layer is a folder. It is made of every .cpp file in it, and links the layers that it may include.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  if(NOT sources)
+    add_library(hbmsim_${name} INTERFACE)
+    target_link_libraries(hbmsim_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(hbmsim_${name} STATIC ${sources})
+  target_include_directories(hbmsim_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(hbmsim_${name} PUBLIC ${ARGN})
+endfunction()
+
+file(
+  GLOB_RECURSE embedded CONFIGURE_DEPENDS
+  RELATIVE ${PROJECT_SOURCE_DIR}
+  ${PROJECT_SOURCE_DIR}/models/*.ini ${PROJECT_SOURCE_DIR}/models/*.json
+  recorder/hbmsim/*.py report/page/*.html report/page/*.css report/page/*.js)
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE embedded_paths)
+add_custom_command(
+  OUTPUT resources.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=resources.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${embedded_paths} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  VERBATIM)
+add_library(hbmsim_resources STATIC ${CMAKE_CURRENT_BINARY_DIR}/resources.cpp)
+set_target_properties(hbmsim_resources PROPERTIES UNITY_BUILD OFF)
+target_include_directories(hbmsim_resources PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+
+add_layer(base fmt::fmt Threads::Threads)
+add_layer(io hbmsim_base hbmsim_resources ZLIB::ZLIB)
+add_layer(device hbmsim_io Boost::program_options)
+add_layer(trace hbmsim_device)
+add_layer(alloc hbmsim_base)
+add_layer(formats hbmsim_trace simdjson::simdjson nlohmann_json::nlohmann_json protozero)
+add_layer(workload hbmsim_formats)
+add_layer(replay hbmsim_trace hbmsim_alloc)
+add_layer(diagnose hbmsim_replay hbmsim_formats)
+add_layer(search hbmsim_diagnose)
+add_layer(study hbmsim_search hbmsim_workload)
+add_layer(report hbmsim_study)
+add_layer(cli hbmsim_report CLI11::CLI11)
+target_compile_definitions(hbmsim_cli PRIVATE HBMSIM_VERSION="${PROJECT_VERSION}")
+
+add_executable(hbmsim main.cpp)
+target_link_libraries(hbmsim PRIVATE -Wl,--whole-archive $<TARGET_FILE:hbmsim_cli> -Wl,--no-whole-archive hbmsim_cli)
+set_target_properties(hbmsim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

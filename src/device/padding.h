@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/bytes.h"
+#include "device/shape.h"
+
+namespace hbmsim {
+
+struct ShapeSize {
+  /// The elements alone.
+  Bytes unpadded = 0;
+  /// What a TPU allocates: exact if the shape has a tile, else by the default rule.
+  Bytes padded = 0;
+};
+
+/// These throw InputError if the size overflows.
+ShapeSize size_of(const Shape& shape);
+
+/// The arrays of a tuple are added up.
+ShapeSize size_of(std::string_view shape_text);
+
+/// Each dimension as it is stored, in the shape's own order. A tile of higher rank than the shape
+/// adds dimensions at the end.
+std::vector<std::int64_t> padded_dimensions(const Shape& shape);
+
+}  // namespace hbmsim

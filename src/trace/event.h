@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace hbmsim {
+
+/// docs/trace-format.md says what each op and field means.
+enum class Op : std::uint8_t {
+  alloc,
+  free,
+  run,
+  use,
+  mark,
+  reserve,
+  program,
+  resident,
+  unload,
+  label,
+  counters,
+  recovery,
+  region,
+  note,
+};
+
+constexpr auto kOpNames = std::to_array<std::string_view>(
+    {"alloc", "free", "run", "use", "mark", "reserve", "program", "resident", "unload", "label",
+     "counters", "recovery", "region", "note"});
+
+constexpr std::string_view name_of(Op op) { return kOpNames[static_cast<std::size_t>(op)]; }
+constexpr bool is_birth(Op op) { return op == Op::alloc || op == Op::resident; }
+
+constexpr std::string_view kDefaultPool = "0";
+constexpr std::string_view kHostPool = "host";
+
+/// The `cause` of a free that the cycle collector made, and of one that a recovery made.
+constexpr std::string_view kCollected = "gc";
+constexpr std::string_view kEvicted = "evicted";
+
+/// The role of a program's image.
+constexpr std::string_view kProgramRole = "program";
+
+/// An integer or a string, as the trace wrote it. `1` and `"1"` name the same thing.
+struct Id {
+  /// `big_number` is an integer too large for `number`, kept as its digits.
+  enum class Kind : std::uint8_t { absent, number, text, big_number };
+
+  Kind kind = Kind::absent;
+  std::int64_t number = 0;
+  std::string_view text;
+
+  static Id of(std::int64_t number) { return {Kind::number, number, {}}; }
+  static Id of(std::string_view text) { return {Kind::text, 0, text}; }
+
+  bool present() const { return kind != Kind::absent; }
+  std::string str() const {
+    return kind == Kind::number ? std::to_string(number) : std::string(text);
+  }
+};
+
+/// An Id that owns its text.
+struct OwnedId {
+  Id::Kind kind = Id::Kind::absent;
+  std::int64_t number = 0;
+  std::string text;
+
+  void assign(const Id& id) {
+    kind = id.kind;
+    number = id.number;
+    if (!text.empty() || !id.text.empty()) text.assign(id.text);
+  }
+  Id view() const { return {kind, number, text}; }
+  std::string str() const { return view().str(); }
+};
+
+/// What a real device reported about itself, as it stood after the event.
+struct Counters {
+  std::optional<Bytes> in_use;
+  std::optional<Bytes> limit;
+  std::optional<Bytes> reserved;
+  std::optional<Bytes> reservable;
+  std::optional<Bytes> largest_hole;
+  std::optional<Bytes> available;
+  std::optional<double> fragmentation;
+};
+
+/// One line of a trace. It owns nothing: what it points to lasts until its source's next event.
+struct Event {
+  Op op = Op::note;
+  bool pinned = false;
+  bool fixed = false;
+  /// A region of the allocator's pool for small blocks.
+  bool small = false;
+  std::uint32_t stream = 0;
+  /// Its line in the source file, or 0.
+  std::int64_t line = 0;
+  std::string_view pool = kDefaultPool;
+
+  /// The buffer, or for `program`, `run` and `unload` the program.
+  Id id{};
+  std::optional<Bytes> bytes{};
+  std::optional<Address> addr{};
+  Bytes depth = 0;
+  Bytes unseen_free = 0;
+  Bytes temp = 0;
+  Bytes overhead = 0;
+  Bytes image = 0;
+  std::optional<std::int64_t> step{};
+  std::int64_t duration_us = 0;
+
+  std::string_view shape{};
+  std::string_view name{};
+  std::string_view site{};
+  std::string_view role{};
+  /// A mark's `phase`, a free's `cause`, a program's `temp_basis` or a note's `text`.
+  std::string_view detail{};
+  Id group{};
+  Id shard_of{};
+
+  /// A run's `inputs`, or a use's `ids`.
+  std::span<const Id> inputs{};
+  std::span<const Id> outputs{};
+  const Counters* counters = nullptr;
+
+  /// Keys that hbmsim does not know, as JSON text: `,"key":value` for each.
+  std::string_view extra{};
+};
+
+}  // namespace hbmsim

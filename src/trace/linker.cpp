@@ -1,0 +1,282 @@
+#include "trace/linker.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "base/text.h"
+
+namespace hbmsim {
+namespace {
+
+constexpr std::string_view kImagePrefix = "program:";
+constexpr std::size_t kMaxKnownShapes = 16384;
+
+/// Text that spells an integer, in its one plain form, is that integer.
+Id canonical(const Id& id) {
+  if (id.kind == Id::Kind::number || id.text.empty()) return id;
+  if (!is_digit(id.text.back()) || (!is_digit(id.text[0]) && id.text[0] != '-')) return id;
+  const bool plain = id.text == "0" || (id.text[0] != '0' && !id.text.starts_with("-0"));
+  const auto number = plain ? parse_integer(id.text) : std::nullopt;
+  return number ? Id::of(*number) : id;
+}
+
+bool same_id(const Id& left, const Id& right) {
+  const bool numeric = left.kind == Id::Kind::number;
+  if (numeric != (right.kind == Id::Kind::number)) return false;
+  return numeric ? left.number == right.number : left.text == right.text;
+}
+
+void assign_text(std::string& target, std::string_view text) {
+  if (!text.empty() || !target.empty()) target.assign(text);
+}
+
+}  // namespace
+
+Action Linker::link(const Event& event) {
+  ++event_index_;
+  line_ = event.line;
+  if (freed_ != Handle::none) spare_handles_.push_back(std::exchange(freed_, Handle::none));
+  try {
+    return link_unplaced(event);
+  } catch (const InputError& error) {
+    throw error.at(place());
+  }
+}
+
+std::string Linker::place() const {
+  return line_ > 0 ? line_place(source_name_, line_)
+                   : fmt::format("{}: event {}", source_name_, event_index_);
+}
+
+Action Linker::link_unplaced(const Event& event) {
+  Action action{.op = event.op};
+  if (event.op == Op::program) declare_program(event);
+  if (event.op == Op::program || event.op == Op::mark || event.op == Op::note) return action;
+  action.pool = pool_index(event.pool);
+  switch (event.op) {
+    case Op::alloc:
+    case Op::resident:
+      link_birth(event, action);
+      break;
+    case Op::free:
+      link_free(event, action);
+      break;
+    case Op::run:
+      link_reads(event, action.pool);
+      link_image(event.id, action);
+      break;
+    case Op::use:
+      link_reads(event, action.pool);
+      break;
+    case Op::unload:
+      link_image(event.id, action);
+      break;
+    case Op::label:
+      link_label(event, action);
+      break;
+    case Op::reserve:
+      action.amount = event.bytes.value_or(0);
+      break;
+    case Op::region:
+      action.bytes = event.bytes.value_or(0);
+      action.amount = event.depth;
+      action.flag = event.small;
+      action.stream = event.stream;
+      break;
+    default:
+      break;
+  }
+  return action;
+}
+
+PoolIndex Linker::pool_index(std::string_view name) {
+  // Shards go round the pools in turn, so the next pool is the second guess.
+  for (const std::size_t guess : {std::size_t{last_pool_}, std::size_t{last_pool_} + 1}) {
+    if (guess < pools_.size() && pools_[guess] == name) {
+      return last_pool_ = static_cast<PoolIndex>(guess);
+    }
+  }
+  auto found = pool_indices_.find(name);
+  if (found == pool_indices_.end()) {
+    if (pools_.size() == kMaxPools) {
+      throw InputError(fmt::format("the trace is over the limit of {} pools", kMaxPools));
+    }
+    found = pool_indices_.emplace(name, static_cast<PoolIndex>(pools_.size())).first;
+    pools_.emplace_back(name);
+  }
+  return last_pool_ = found->second;
+}
+
+Linker::Lookup Linker::look_up(PoolIndex pool, const Id& id) const {
+  const Id key = canonical(id);
+  const std::uint64_t value = key.kind == Id::Kind::number
+                                  ? static_cast<std::uint64_t>(key.number)
+                                  : std::hash<std::string_view>{}(key.text);
+  const auto hash = static_cast<std::uint32_t>(mix(value + (std::uint64_t{pool} << 48U)));
+  return {hash, live_.find(hash, [&](Handle handle) {
+            const Buffer& buffer = buffers_[handle];
+            return buffer.pool == pool && same_id(canonical(buffer.id.view()), key);
+          })};
+}
+
+Handle Linker::live_buffer(PoolIndex pool, const Id& id, std::string_view action) const {
+  const Handle handle = live_[look_up(pool, id).slot];
+  if (handle == Handle::none) throw_not_live(pool, id, action);
+  return handle;
+}
+
+void Linker::throw_not_live(PoolIndex pool, const Id& id, std::string_view action) const {
+  std::string reason = action == "free" ? "it was never allocated, or this is a double free"
+                                        : "it was never allocated, or was freed already";
+  for (std::size_t other = 0; other < pools_.size(); ++other) {
+    if (live_[look_up(static_cast<PoolIndex>(other), id).slot] == Handle::none) continue;
+    reason += fmt::format(" (pool {} has a buffer with this id)", quote(pools_[other]));
+    break;
+  }
+  throw InputError(fmt::format("{} of unknown id {} in pool {}: {}", action, quote(id.str()),
+                               quote(pools_[pool]), reason));
+}
+
+Handle Linker::new_handle() {
+  if (spare_handles_.empty()) {
+    const Handle handle = handle_at(buffers_.size());
+    buffers_.grow_to(handle);
+    return handle;
+  }
+  const Handle handle = spare_handles_.back();
+  spare_handles_.pop_back();
+  return handle;
+}
+
+ShapeSize Linker::measure(const Event& event) {
+  if (event.shape.empty()) return {event.bytes.value_or(0), event.bytes.value_or(0)};
+  if (known_shapes_.size() > kMaxKnownShapes) {
+    known_shapes_ = {};
+    known_sizes_.resize(1);
+  }
+  constexpr ShapeSize kUnreadable{kMaxSize, -1};
+  const std::uint32_t number = known_shapes_.number(event.shape);
+  if (number == known_sizes_.size()) {
+    try {
+      known_sizes_.push_back(size_of(event.shape));
+    } catch (const InputError&) {
+      known_sizes_.push_back(kUnreadable);
+    }
+  }
+  const ShapeSize size = known_sizes_[number];
+  // Beside `bytes` a shape is only a label, and other frameworks write theirs differently.
+  if (event.bytes) return {std::min(size.unpadded, *event.bytes), *event.bytes};
+  if (size.padded == kUnreadable.padded) return size_of(event.shape);
+  return event.pool == kHostPool ? ShapeSize{size.unpadded, size.unpadded} : size;
+}
+
+void Linker::link_birth(const Event& event, Action& action) {
+  const Lookup lookup = look_up(action.pool, event.id);
+  if (const Handle earlier = live_[lookup.slot]; earlier != Handle::none) {
+    throw InputError(fmt::format("the id {} is allocated twice: it is still live from event {}",
+                                 quote(event.id.str()), buffers_[earlier].born));
+  }
+  const ShapeSize size = measure(event);
+  if (event.unseen_free > size.padded) throw InputError("'unseen_free' is more than the size");
+  action.buffer = new_handle();
+  action.flag = event.pinned;
+  action.bytes = size.padded;
+  action.amount = event.depth;
+  action.unseen_free = event.unseen_free;
+  action.stream = event.stream;
+  live_.insert(lookup.slot, lookup.hash, action.buffer);
+
+  Buffer& buffer = buffers_[action.buffer];
+  buffer.id.assign(event.id);
+  buffer.born = event_index_;
+  buffer.bytes = size.padded;
+  buffer.unpadded = size.unpadded - std::min(size.unpadded, event.unseen_free);
+  buffer.site = labels_.number(event.site);
+  buffer.role = labels_.number(event.role);
+  buffer.pool = action.pool;
+  buffer.pinned = event.pinned;
+  buffer.image = false;
+  assign_text(buffer.name, event.name);
+  assign_text(buffer.shape, event.shape);
+}
+
+void Linker::link_free(const Event& event, Action& action) {
+  const std::size_t slot = look_up(action.pool, event.id).slot;
+  action.buffer = freed_ = live_[slot];
+  if (action.buffer != Handle::none) return live_.erase(slot);
+  if (!event.id.text.starts_with(kImagePrefix)) throw_not_live(action.pool, event.id, "free");
+  action.op = Op::unload;
+  link_image(Id::of(event.id.text.substr(kImagePrefix.size())), action);
+}
+
+void Linker::link_label(const Event& event, Action& action) {
+  action.buffer = live_buffer(action.pool, event.id, "label");
+  Buffer& buffer = buffers_[action.buffer];
+  if (!event.name.empty()) buffer.name = event.name;
+  if (!event.role.empty()) buffer.role = labels_.number(event.role);
+}
+
+void Linker::link_reads(const Event& event, PoolIndex pool) {
+  inputs_.clear();
+  outputs_.clear();
+  for (const Id& id : event.inputs) inputs_.push_back(live_buffer(pool, id, "use"));
+  for (const Id& id : event.outputs) outputs_.push_back(live_buffer(pool, id, "output"));
+}
+
+void Linker::declare_program(const Event& event) {
+  Program declared{.id = event.id.str(),
+                   .site = labels_.number(event.site),
+                   .reservation = event.temp + event.overhead,
+                   .image = event.image,
+                   .temp_basis = std::string(event.detail),
+                   .images = {}};
+  const auto earlier = programs_by_id_.find(declared.id);
+  if (earlier == programs_by_id_.end()) {
+    Program& program = programs_.emplace_back(std::move(declared));
+    last_program_ = programs_by_id_[program.id] = &program;
+    return;
+  }
+  // Traces written device by device repeat their declarations.
+  last_program_ = earlier->second;
+  if (last_program_->reservation != declared.reservation ||
+      last_program_->image != declared.image) {
+    throw InputError(fmt::format(
+        "the program {} is declared twice with different sizes; give each compilation its own id",
+        quote(declared.id)));
+  }
+}
+
+void Linker::link_image(const Id& program_id, Action& action) {
+  const auto found = program_id.kind == Id::Kind::number ? programs_by_id_.find(program_id.str())
+                                                         : programs_by_id_.find(program_id.text);
+  if (found == programs_by_id_.end()) {
+    throw InputError(fmt::format("unknown program {}: a 'program' event must declare it first",
+                                 quote(program_id.str())));
+  }
+  Program& program = *found->second;
+  last_program_ = &program;
+  if (program.images.size() <= action.pool) program.images.resize(action.pool + 1U, Handle::none);
+  Handle& image = program.images[action.pool];
+  if (image == Handle::none) {
+    image = new_handle();
+    buffers_[image] = {.id = {Id::Kind::text, 0, std::string(kImagePrefix) + program.id},
+                       .born = event_index_,
+                       .bytes = program.image,
+                       .unpadded = program.image,
+                       .site = program.site,
+                       .role = labels_.number(kProgramRole),
+                       .pool = action.pool,
+                       .pinned = false,
+                       .image = true,
+                       .name = "image of " + program.id,
+                       .shape = {}};
+  }
+  action.buffer = image;
+  action.bytes = program.image;
+  action.amount = program.reservation;
+}
+
+}  // namespace hbmsim

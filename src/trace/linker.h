@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/string_table.h"
+#include "device/padding.h"
+#include "trace/action.h"
+#include "trace/id_table.h"
+
+namespace hbmsim {
+
+constexpr std::size_t kMaxPools = 16384;
+
+/// What the trace has said about a buffer.
+struct Buffer {
+  OwnedId id;
+  /// The event that made it. For an image, the program's first run on that pool.
+  std::int64_t born = 0;
+  Bytes bytes = 0;
+  /// `bytes` without tile padding.
+  Bytes unpadded = 0;
+  /// Numbers in Linker::labels.
+  std::uint32_t site = StringTable::kEmpty;
+  std::uint32_t role = StringTable::kEmpty;
+  PoolIndex pool = 0;
+  bool pinned = false;
+  bool image = false;
+  std::string name;
+  std::string shape;
+};
+
+struct Program {
+  std::string id;
+  std::uint32_t site = StringTable::kEmpty;
+  /// The temp, with any overhead.
+  Bytes reservation = 0;
+  Bytes image = 0;
+  std::string temp_basis;
+  /// Its image on each pool where it has run.
+  std::vector<Handle> images;
+};
+
+/// Checks each event against those before it, and turns it into an Action. It keeps a record of
+/// each live buffer, and uses the record again after the free.
+class Linker {
+ public:
+  explicit Linker(std::string source_name) : source_name_(std::move(source_name)) {}
+
+  /// Throws InputError. After a free, the buffer's record can be read until the next call.
+  Action link(const Event& event);
+
+  /// Keeps the record of the buffer that the last event freed, until `release`. If every one is
+  /// held, handles number the buffers of the whole trace.
+  void hold_freed() { freed_ = Handle::none; }
+  void release(Handle held) { spare_handles_.push_back(held); }
+
+  /// The buffers that the last `run` or `use` named.
+  std::span<const Handle> inputs() const { return inputs_; }
+  std::span<const Handle> outputs() const { return outputs_; }
+  /// The program that the last `program`, `run` or `unload` named.
+  const Program& last_program() const { return *last_program_; }
+
+  const Buffer& buffer(Handle handle) const { return buffers_[handle]; }
+  std::size_t handle_count() const { return buffers_.size(); }
+  const StringTable& labels() const { return labels_; }
+  const std::vector<std::string>& pools() const { return pools_; }
+  const std::deque<Program>& programs() const { return programs_; }
+
+  /// The last event's number, from 0, and its place for a message.
+  std::int64_t event_index() const { return event_index_; }
+  std::string place() const;
+
+ private:
+  struct Lookup {
+    std::uint32_t hash;
+    std::size_t slot;
+  };
+
+  Action link_unplaced(const Event& event);
+  PoolIndex pool_index(std::string_view name);
+  Lookup look_up(PoolIndex pool, const Id& id) const;
+  Handle live_buffer(PoolIndex pool, const Id& id, std::string_view action) const;
+  [[noreturn]] void throw_not_live(PoolIndex pool, const Id& id, std::string_view action) const;
+  Handle new_handle();
+  ShapeSize measure(const Event& event);
+  void link_birth(const Event& event, Action& action);
+  void link_free(const Event& event, Action& action);
+  void link_label(const Event& event, Action& action);
+  void link_reads(const Event& event, PoolIndex pool);
+  void declare_program(const Event& event);
+  void link_image(const Id& program_id, Action& action);
+
+  std::string source_name_;
+  std::int64_t event_index_ = -1;
+  std::int64_t line_ = 0;
+
+  std::vector<std::string> pools_;
+  std::map<std::string, PoolIndex, std::less<>> pool_indices_;
+  PoolIndex last_pool_ = 0;
+
+  PerHandle<Buffer> buffers_;
+  std::vector<Handle> spare_handles_;
+  Handle freed_ = Handle::none;
+  IdTable live_;
+  StringTable labels_;
+  std::vector<Handle> inputs_;
+  std::vector<Handle> outputs_;
+
+  std::deque<Program> programs_;
+  std::unordered_map<std::string_view, Program*> programs_by_id_;
+  const Program* last_program_ = nullptr;
+
+  StringTable known_shapes_;
+  std::vector<ShapeSize> known_sizes_ = std::vector<ShapeSize>(1);
+};
+
+}  // namespace hbmsim

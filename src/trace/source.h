@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+
+#include "trace/event.h"
+#include "trace/header.h"
+
+namespace hbmsim {
+
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  /// Returns false when it wants no more.
+  virtual bool accept(const Event& event) = 0;
+};
+
+/// A trace, wherever it comes from: a file of any format, a model, or memory.
+class TraceSource {
+ public:
+  virtual ~TraceSource() = default;
+
+  /// The place to name in messages.
+  virtual const std::string& name() const = 0;
+  virtual const Header& header() const = 0;
+
+  /// Hands every event to `sink`, in order. It may be called again, also from several threads,
+  /// and gives the same events each time. Throws InputError.
+  virtual void read(EventSink& sink) const = 0;
+};
+
+template <typename Visit>
+void for_each_event(const TraceSource& source, Visit visit) {
+  struct Sink final : EventSink {
+    explicit Sink(Visit& visit) : visit(visit) {}
+    bool accept(const Event& event) override {
+      visit(event);
+      return true;
+    }
+    Visit& visit;
+  } sink(visit);
+  source.read(sink);
+}
+
+}  // namespace hbmsim

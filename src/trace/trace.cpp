@@ -1,0 +1,37 @@
+#include "trace/trace.h"
+
+namespace hbmsim {
+
+Trace Trace::load(const TraceSource& source) {
+  Trace trace(source.name(), source.header());
+  for_each_event(source, [&](const Event& event) { trace.add(event); });
+  return trace;
+}
+
+void Trace::add(const Event& event) {
+  Event copy = event;
+  for (std::string_view* text :
+       {&copy.pool, &copy.id.text, &copy.shape, &copy.name, &copy.site, &copy.role, &copy.detail,
+        &copy.group.text, &copy.shard_of.text, &copy.extra}) {
+    *text = strings_.keep(*text);
+  }
+  copy.inputs = keep(event.inputs);
+  copy.outputs = keep(event.outputs);
+  if (event.counters != nullptr) copy.counters = &counters_.emplace_back(*event.counters);
+  events_.push_back(copy);
+}
+
+std::span<const Id> Trace::keep(std::span<const Id> ids) {
+  if (ids.empty()) return {};
+  std::vector<Id>& list = id_lists_.emplace_back(ids.begin(), ids.end());
+  for (Id& id : list) id.text = strings_.keep(id.text);
+  return list;
+}
+
+void Trace::read(EventSink& sink) const {
+  for (const Event& event : events_) {
+    if (!sink.accept(event)) return;
+  }
+}
+
+}  // namespace hbmsim
