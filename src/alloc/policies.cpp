@@ -1,0 +1,34 @@
+#include "alloc/policies.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace hbmsim {
+
+std::unique_ptr<Allocator> make_tpu_allocator(Arena arena);
+
+std::span<const Policy> all_policies() {
+  static constexpr auto kPolicies = std::to_array<Policy>({
+      {.name = kTpuPolicy,
+       .summary = "the TPU runtime: best fit from the top, the bottom hole last (measured)",
+       .make = make_tpu_allocator,
+       .top_anchored = true},
+  });
+  return kPolicies;
+}
+
+const Policy& find_policy(std::string_view name) {
+  std::string wanted = to_lower(name);
+  std::replace(wanted.begin(), wanted.end(), '_', '-');
+  std::vector<std::string> names;
+  for (const Policy& policy : all_policies()) {
+    if (policy.name == wanted) return policy;
+    names.emplace_back(policy.name);
+  }
+  throw InputError(unknown_choice("policy", name, names));
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,85 @@
+#include "replay/replayer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace hbmsim {
+
+PoolSettings settings_of(const TraceSource& source, const Overrides& overrides,
+                         std::string_view pool) {
+  try {
+    return resolve_settings(source.header(), overrides, pool);
+  } catch (const InputError& error) {
+    throw error.at(line_place(source.name(), 1));
+  }
+}
+
+void check_selected_pool(const TraceSource& source, const Overrides& overrides,
+                         const std::vector<std::string>& pools) {
+  if (overrides.only_pool && std::count(pools.begin(), pools.end(), *overrides.only_pool) == 0) {
+    throw InputError(source.name(), unknown_choice("pool", *overrides.only_pool, pools));
+  }
+}
+
+Replayer::Replayer(const TraceSource& source, Overrides overrides)
+    : source_(source), overrides_(std::move(overrides)), linker_(source.name()) {}
+
+bool Replayer::run(std::vector<ReplayObserver*> observers) {
+  observers_ = std::move(observers);
+  source_.read(*this);
+  if (!stopped_ && !failed_) check_selected_pool(source_, overrides_, linker_.pools());
+  return !failed_;
+}
+
+bool Replayer::accept(const Event& event) {
+  const Action action = linker_.link(event);
+  position_.event = linker_.event_index();
+  if (has_pool(action.op)) {
+    if (action.pool == runtime_.pools().size()) {
+      runtime_.add_pool(settings_of(source_, overrides_, event.pool));
+    }
+    if (!pool(action.pool).settings().selected) {
+      for (ReplayObserver* observer : observers_) observer->skipped(*this);
+      return !stopped_;
+    }
+    try {
+      if (!runtime_.apply(action) && !overcome_refusal(event, action)) return false;
+    } catch (const InputError& error) {
+      throw error.at(linker_.place());
+    }
+  } else if (action.op == Op::mark) {
+    if (!event.detail.empty()) position_.phase = event.detail;
+    if (event.step) position_.step = event.step;
+  }
+  for (ReplayObserver* observer : observers_) observer->applied(*this, event, action);
+  return !stopped_;
+}
+
+bool Replayer::overcome_refusal(const Event& event, const Action& action) {
+  const Pool& refusing = pool(action.pool);
+  if (!refusing.settings().capacity && refusing.demand() > kUnlimited / 4) {
+    throw InputError(
+        fmt::format("the sizes overflow: together they are over {}", format_size(kUnlimited / 4)));
+  }
+  if (!refusing.settings().capacity && runtime_.refusal().kind == Refusal::Kind::reserve) {
+    // Some policies block the bottom at any capacity. The run goes on, to count what it needs.
+    runtime_.waive_reservation(action);
+    return true;
+  }
+  if (refusing.settings().recovery && refusing.settings().capacity) {
+    for (ReplayObserver* observer : observers_) observer->recovering(*this, action);
+    const RecoveryWork work = runtime_.recover(action);
+    for (ReplayObserver* observer : observers_) observer->recovered(*this, action, work);
+    if (work.succeeded) return true;
+  }
+  failed_ = true;
+  for (ReplayObserver* observer : observers_) observer->failed(*this, event, action);
+  return false;
+}
+
+}  // namespace hbmsim

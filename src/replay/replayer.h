@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "replay/runtime.h"
+#include "trace/linker.h"
+#include "trace/source.h"
+
+namespace hbmsim {
+
+/// Where in the run an event stands.
+struct Position {
+  std::int64_t event = 0;
+  std::string phase{};
+  std::optional<std::int64_t> step{};
+};
+
+class Replayer;
+
+/// Watches a replay.
+class ReplayObserver {
+ public:
+  virtual ~ReplayObserver() = default;
+
+  /// The event has been carried out. After a free, the buffer's record and placement still stand.
+  virtual void applied(Replayer& replay, const Event& event, const Action& action) = 0;
+
+  /// The event belongs to a pool that is not selected.
+  virtual void skipped(Replayer& /*replay*/) {}
+
+  /// A pool has refused, and is about to attempt a recovery.
+  virtual void recovering(Replayer& /*replay*/, const Action& /*action*/) {}
+  /// The attempt is over. If it succeeded `applied` follows, and otherwise `failed`.
+  virtual void recovered(Replayer& /*replay*/, const Action& /*action*/,
+                         const RecoveryWork& /*work*/) {}
+
+  /// The run is out of memory, and the replay ends.
+  virtual void failed(Replayer& /*replay*/, const Event& /*event*/, const Action& /*action*/) {}
+};
+
+/// Streams a trace through the runtime, up to its end or its first failure.
+class Replayer final : private EventSink {
+ public:
+  Replayer(const TraceSource& source, Overrides overrides);
+
+  /// Returns false if the run ran out of memory. Throws InputError.
+  bool run(std::vector<ReplayObserver*> observers);
+
+  /// For an observer that has seen enough.
+  void stop() { stopped_ = true; }
+
+  Linker& linker() { return linker_; }
+  const Linker& linker() const { return linker_; }
+  const Runtime& runtime() const { return runtime_; }
+  const Pool& pool(PoolIndex index) const { return runtime_.pools()[index]; }
+  const Position& position() const { return position_; }
+
+ private:
+  bool accept(const Event& event) override;
+  bool overcome_refusal(const Event& event, const Action& action);
+
+  const TraceSource& source_;
+  Overrides overrides_;
+  std::vector<ReplayObserver*> observers_;
+  Linker linker_;
+  Runtime runtime_;
+  Position position_;
+  bool stopped_ = false;
+  bool failed_ = false;
+};
+
+/// Whether the event belongs to one pool, and not to the whole run.
+constexpr bool has_pool(Op op) { return op != Op::mark && op != Op::program && op != Op::note; }
+
+/// As resolve_settings, with the trace as the place of an error.
+PoolSettings settings_of(const TraceSource& source, const Overrides& overrides,
+                         std::string_view pool);
+
+/// Throws InputError if `only_pool` is not among the pools of the whole trace.
+void check_selected_pool(const TraceSource& source, const Overrides& overrides,
+                         const std::vector<std::string>& pools);
+
+}  // namespace hbmsim
