@@ -1,0 +1,40 @@
+#include "formats/formats.h"
+
+#include <array>
+
+#include "formats/minimalloc.h"
+#include "formats/native/reader.h"
+#include "formats/unreadable.h"
+#include "formats/xprof/memory_profile.h"
+#include "formats/xprof/xplane.h"
+
+namespace hbmsim {
+
+std::span<const Format> all_formats() {
+  static constexpr auto kFormats = std::to_array<Format>({
+      {"native", "hbmsim's own trace, in JSON Lines", is_native_trace, open_native_trace},
+      {"xprof-json", "XProf's memory profile, in JSON", is_memory_profile, open_memory_profile},
+      {"minimalloc", "MiniMalloc's CSV of lifetimes", is_minimalloc, open_minimalloc},
+      {"xplane", "a profiler capture, *.xplane.pb, or a folder of them", is_xplane, open_xplane},
+  });
+  return kFormats;
+}
+
+const Format* detect_format(const Input& input) {
+  for (const Format& format : all_formats()) {
+    if (format.recognises(input)) return &format;
+  }
+  return nullptr;
+}
+
+std::unique_ptr<TraceSource> open_trace(const Input& input) {
+  const Format* format = detect_format(input);
+  if (format == nullptr) refuse_unreadable(input);
+  return format->open(input);
+}
+
+std::unique_ptr<TraceSource> open_trace(const std::string& path) {
+  return is_directory(path) ? open_profile_folder(path) : open_trace(Input::open(path));
+}
+
+}  // namespace hbmsim

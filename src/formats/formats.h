@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "io/input.h"
+#include "trace/source.h"
+
+namespace hbmsim {
+
+struct Format {
+  std::string_view name;
+  std::string_view summary;
+  /// Looks at the start of the content, never at the file's name.
+  bool (*recognises)(const Input& input);
+  /// Throws InputError.
+  std::unique_ptr<TraceSource> (*open)(const Input& input);
+};
+
+/// In the order in which they are tried.
+std::span<const Format> all_formats();
+
+/// Null if no format recognises the content.
+const Format* detect_format(const Input& input);
+
+/// Opens a trace of any format. Throws InputError, which says what the file is if it can tell.
+std::unique_ptr<TraceSource> open_trace(const Input& input);
+
+/// Also takes a profile folder, or `-` for standard input.
+std::unique_ptr<TraceSource> open_trace(const std::string& path);
+
+}  // namespace hbmsim

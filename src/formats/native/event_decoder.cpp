@@ -1,0 +1,260 @@
+#include "formats/native/event_decoder.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <bit>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "formats/native/json_values.h"
+
+namespace hbmsim {
+
+using simdjson::dom::element;
+
+// clang-format off
+enum class EventDecoder::Key : std::uint8_t {
+  op, pool, site, fixed, id, program, bytes, shape, name, role, group, shard_of, addr, pinned,
+  depth, unseen_free, stream, small, cause, ids, inputs, outputs, temp, overhead, image,
+  temp_basis, phase, step, text, duration_us, bytes_available, fragmentation, bytes_in_use,
+  bytes_limit, bytes_reserved, bytes_reservable_limit, largest_free_block_bytes, unknown
+};
+// clang-format on
+
+struct EventDecoder::KeyTable {
+  using Set = std::uint64_t;
+
+  // clang-format off
+  static constexpr auto kNames = std::to_array<std::string_view>({
+      "op", "pool", "site", "fixed", "id", "program", "bytes", "shape", "name", "role", "group",
+      "shard_of", "addr", "pinned", "depth", "unseen_free", "stream", "small", "cause", "ids",
+      "inputs", "outputs", "temp", "overhead", "image", "temp_basis", "phase", "step", "text",
+      "duration_us", "bytes_available", "fragmentation", "bytes_in_use", "bytes_limit",
+      "bytes_reserved", "bytes_reservable_limit", "largest_free_block_bytes"});
+  // clang-format on
+  static_assert(kNames.size() == static_cast<std::size_t>(Key::unknown));
+
+  template <typename... Keys>
+  static constexpr Set set(Keys... keys) {
+    return ((Set{1} << static_cast<unsigned>(keys)) | ...);
+  }
+
+  struct Grammar {
+    Set required = 0;
+    /// At least one of these.
+    Set either = 0;
+    Set optional = 0;
+  };
+
+  static constexpr Grammar grammar(Op operation) {
+    using enum Key;
+    const Set labels = set(name, role, group, shard_of, addr, pinned, stream);
+    const Set recorded = set(bytes_available, fragmentation);
+    switch (operation) {
+      case Op::alloc:
+        return {set(id), set(bytes, shape), labels | recorded};
+      case Op::resident:
+        return {set(id, depth), set(bytes, shape), labels | set(unseen_free)};
+      case Op::free:
+        return {set(id), 0, set(cause, group, shard_of) | recorded};
+      case Op::use:
+        return {set(ids)};
+      case Op::program:
+        return {set(id, temp), 0, set(image, overhead, temp_basis)};
+      case Op::run:
+        return {set(program), 0, set(inputs, outputs)};
+      case Op::unload:
+        return {set(program)};
+      case Op::reserve:
+        return {set(bytes)};
+      case Op::mark:
+        return {0, set(phase, step)};
+      case Op::label:
+        return {set(id), 0, set(name, role)};
+      case Op::counters:
+        return {0, 0,
+                set(bytes_in_use, bytes_limit, bytes_reserved, bytes_reservable_limit,
+                    largest_free_block_bytes)};
+      case Op::recovery:
+        return {0, 0, set(bytes, duration_us)};
+      case Op::region:
+        return {set(bytes, depth), 0, set(small, stream)};
+      case Op::note:
+        return {set(text)};
+    }
+    return {};
+  }
+
+  static constexpr std::size_t kSlots = 256;
+  static constexpr std::size_t slot_of(std::string_view name) {
+    return (name.size() * 29 + static_cast<std::size_t>(name.front() * 7 + name.back())) % kSlots;
+  }
+
+  static constexpr std::array<Key, kSlots> hash_names() {
+    std::array<Key, kSlots> slots{};
+    slots.fill(Key::unknown);
+    for (std::size_t key = 0; key < kNames.size(); ++key) {
+      std::size_t at = slot_of(kNames[key]);
+      while (slots[at] != Key::unknown) at = (at + 1) % kSlots;
+      slots[at] = static_cast<Key>(key);
+    }
+    return slots;
+  }
+
+  static Key find(std::string_view name) {
+    static constexpr auto kHashed = hash_names();
+    if (name.empty()) return Key::unknown;
+    std::size_t at = slot_of(name);
+    while (kHashed[at] != Key::unknown && kNames[static_cast<std::size_t>(kHashed[at])] != name) {
+      at = (at + 1) % kSlots;
+    }
+    return kHashed[at];
+  }
+
+  [[noreturn]] static void throw_missing(Op op, Set keys, std::string_view conjunction) {
+    std::vector<std::string> names;
+    for (; keys != 0; keys &= keys - 1) {
+      names.push_back(quote(kNames[static_cast<std::size_t>(std::countr_zero(keys))]));
+    }
+    throw InputError(
+        fmt::format("this {} is missing {}", quote(name_of(op)), join(names, conjunction)));
+  }
+};
+
+namespace {
+
+Op read_op(simdjson::dom::object object) {
+  element value;
+  if (object["op"].get(value) != simdjson::SUCCESS) {
+    throw InputError(object["hbmsim_trace"].error() == simdjson::SUCCESS
+                         ? "a second header: two traces were joined into one file"
+                         : "the event is missing 'op'");
+  }
+  const std::string_view name = read_text("op", value);
+  for (std::size_t op = 0; op < kOpNames.size(); ++op) {
+    if (kOpNames[op] == name) return static_cast<Op>(op);
+  }
+  throw InputError(unknown_choice("op", name, {kOpNames.begin(), kOpNames.end()}));
+}
+
+}  // namespace
+
+void EventDecoder::reset(std::size_t text_size) {
+  ids_.clear();
+  // Events point into this vector, so it must never move. An id takes at least two bytes.
+  ids_.reserve(text_size / 2 + 1);
+  texts_.clear();
+  counters_.clear();
+}
+
+void EventDecoder::decode(simdjson::dom::object object, Event& event) {
+  event.op = read_op(object);
+  const KeyTable::Grammar grammar = KeyTable::grammar(event.op);
+  const KeyTable::Set known = grammar.required | grammar.either | grammar.optional |
+                              KeyTable::set(Key::op, Key::pool, Key::site, Key::fixed);
+  KeyTable::Set seen = 0;
+  std::string* extra = nullptr;
+  for (const auto [name, value] : object) {
+    const Key key = KeyTable::find(name);
+    const KeyTable::Set bit = KeyTable::set(key);
+    if ((known & bit) == 0) {
+      if (extra == nullptr) extra = &texts_.emplace_back();
+      append_unknown_key(*extra, name, value);
+      event.extra = *extra;
+    } else if (!value.is_null()) {
+      if ((seen & bit) != 0) throw InputError(quote(name) + " is given twice");
+      seen |= bit;
+      decode_value(key, name, value, event);
+    }
+  }
+  if (const KeyTable::Set missing = grammar.required & ~seen; missing != 0) {
+    KeyTable::throw_missing(event.op, missing, " and ");
+  }
+  if (grammar.either != 0 && (grammar.either & seen) == 0) {
+    KeyTable::throw_missing(event.op, grammar.either, " or ");
+  }
+  if (is_birth(event.op) && !event.bytes && event.shape.empty()) {
+    throw InputError("'shape' is empty");
+  }
+}
+
+// clang-format off
+void EventDecoder::decode_value(Key key, std::string_view name, element value, Event& event) {
+  const auto size = [&] { return read_integer(name, value); };
+  const auto text = [&] { return read_text(name, value); };
+  switch (key) {
+    case Key::op: case Key::unknown: break;
+    case Key::id: case Key::program: event.id = read_id(name, value); break;
+    case Key::pool: event.pool = read_pool(value); break;
+    case Key::group: event.group = read_id(name, value); break;
+    case Key::shard_of: event.shard_of = read_id(name, value); break;
+    case Key::ids: case Key::inputs: event.inputs = read_ids(name, value); break;
+    case Key::outputs: event.outputs = read_ids(name, value); break;
+    case Key::site: event.site = text(); break;
+    case Key::shape: event.shape = text(); break;
+    case Key::name: event.name = text(); break;
+    case Key::role: event.role = text(); break;
+    case Key::cause: case Key::temp_basis: case Key::phase: case Key::text:
+      event.detail = text(); break;
+    case Key::fixed: event.fixed = read_flag(name, value); break;
+    case Key::pinned: event.pinned = read_flag(name, value); break;
+    case Key::small: event.small = read_flag(name, value); break;
+    case Key::bytes: event.bytes = size(); break;
+    case Key::addr: event.addr = Address{size()}; break;
+    case Key::depth: event.depth = size(); break;
+    case Key::unseen_free: event.unseen_free = size(); break;
+    case Key::temp: event.temp = size(); break;
+    case Key::overhead: event.overhead = size(); break;
+    case Key::image: event.image = size(); break;
+    case Key::duration_us: event.duration_us = size(); break;
+    case Key::step: event.step = read_integer(name, value, -kMaxSize); break;
+    case Key::stream:
+      event.stream = static_cast<std::uint32_t>(read_integer(name, value, 0, UINT32_MAX)); break;
+    case Key::bytes_available: counters_of(event).available = size(); break;
+    case Key::bytes_in_use: counters_of(event).in_use = size(); break;
+    case Key::bytes_limit: counters_of(event).limit = size(); break;
+    case Key::bytes_reserved: counters_of(event).reserved = size(); break;
+    case Key::bytes_reservable_limit: counters_of(event).reservable = size(); break;
+    case Key::largest_free_block_bytes: counters_of(event).largest_hole = size(); break;
+    case Key::fragmentation:
+      if (!value.is_number()) throw_wrong_type(name, value, "a number");
+      counters_of(event).fragmentation = value.get_double().value_unsafe(); break;
+  }
+}
+// clang-format on
+
+Counters& EventDecoder::counters_of(Event& event) {
+  if (event.counters == nullptr) event.counters = &counters_.emplace_back();
+  return counters_.back();
+}
+
+Id EventDecoder::read_id(std::string_view key, element value) {
+  if (std::int64_t number = 0; value.get(number) == simdjson::SUCCESS) return Id::of(number);
+  if (std::string_view text; value.get(text) == simdjson::SUCCESS) return Id::of(text);
+  if (std::uint64_t big = 0; value.get(big) == simdjson::SUCCESS) {
+    return {Id::Kind::big_number, 0, texts_.emplace_back(std::to_string(big))};
+  }
+  if (!value.is_number()) throw_wrong_type(key, value, "an integer or a string");
+  return Id::of(read_integer(key, value, -kMaxSize));
+}
+
+std::span<const Id> EventDecoder::read_ids(std::string_view key, element value) {
+  simdjson::dom::array list;
+  if (value.get(list) != simdjson::SUCCESS) throw_wrong_type(key, value, "a list of ids");
+  const std::size_t first = ids_.size();
+  for (const element id : list) ids_.push_back(read_id(key, id));
+  return std::span<const Id>(ids_).subspan(first);
+}
+
+std::string_view EventDecoder::read_pool(element value) {
+  const Id pool = read_id("pool", value);
+  if (pool.kind != Id::Kind::number) return pool.text;
+  constexpr std::string_view kDigits = "0123456789";
+  if (pool.number >= 0 && pool.number < 10) {
+    return kDigits.substr(static_cast<std::size_t>(pool.number), 1);
+  }
+  return texts_.emplace_back(pool.str());
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,97 @@
+#include "formats/native/header_reader.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "formats/native/json_values.h"
+
+namespace hbmsim {
+namespace {
+
+using simdjson::dom::element;
+
+void read_pool_field(PoolFields& fields, std::string_view key, element value) {
+  if (key == "device") {
+    fields.device = read_text(key, value);
+  } else if (key == "capacity") {
+    fields.capacity = read_integer(key, value);
+  } else if (key == "granule") {
+    fields.granule = read_integer(key, value, 1);
+  } else if (key == "recovery") {
+    fields.recovery = read_flag(key, value);
+  } else if (key == "policy") {
+    fields.policy = read_text(key, value);
+  } else if (key == "address_top") {
+    fields.address_top = read_integer(key, value);
+  } else {
+    append_unknown_key(fields.extra, key, value);
+  }
+}
+
+simdjson::dom::object read_object(std::string_view key, element value) {
+  simdjson::dom::object object;
+  if (value.get(object) != simdjson::SUCCESS) throw_wrong_type(key, value, "an object");
+  return object;
+}
+
+void read_pools(Header& header, element value) {
+  for (const auto [name, settings] : read_object("pools", value)) {
+    PoolFields& fields = header.pools[std::string(name)];
+    for (const auto [key, setting] : read_object(name, settings)) {
+      if (!setting.is_null()) read_pool_field(fields, key, setting);
+    }
+  }
+}
+
+void read_notes(Header& header, element value) {
+  simdjson::dom::array notes;
+  if (value.get(notes) != simdjson::SUCCESS) {
+    header.notes.emplace_back(read_text("notes", value));
+    return;
+  }
+  for (const element note : notes) header.notes.emplace_back(read_text("notes", note));
+}
+
+void check_version(simdjson::dom::object object) {
+  constexpr std::string_view kKey = "hbmsim_trace";
+  element value;
+  if (object[kKey].get(value) != simdjson::SUCCESS) {
+    throw InputError("the header is missing: a trace starts with the line {\"hbmsim_trace\":1}");
+  }
+  if (const std::int64_t version = read_integer(kKey, value, 1); version > kTraceVersion) {
+    throw InputError(fmt::format(
+        "the trace has format version {}, which is newer than this hbmsim reads (version {}); "
+        "upgrade hbmsim",
+        version, kTraceVersion));
+  }
+}
+
+}  // namespace
+
+Header parse_header(std::string_view line) {
+  simdjson::dom::parser parser;
+  const simdjson::dom::object object = parse_line(parser, line);
+  check_version(object);
+  Header header;
+  for (const auto [key, value] : object) {
+    if (key == "hbmsim_trace" || value.is_null()) continue;
+    if (key == "pools") {
+      read_pools(header, value);
+    } else if (key == "host_capacity") {
+      header.host_capacity = read_integer(key, value);
+    } else if (key == "batch_size") {
+      header.batch_size = read_integer(key, value, 1);
+    } else if (key == "uses") {
+      header.uses = read_flag(key, value);
+    } else if (key == "origin") {
+      header.origin = read_text(key, value);
+    } else if (key == "notes") {
+      read_notes(header, value);
+    } else {
+      read_pool_field(header.all_pools, key, value);
+    }
+  }
+  return header;
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "trace/header.h"
+
+namespace hbmsim {
+
+/// Reads a trace's first line. Throws InputError, without a place.
+Header parse_header(std::string_view line);
+
+}  // namespace hbmsim

@@ -1,0 +1,184 @@
+#include "formats/native/writer.h"
+
+#include <fmt/format.h>
+
+#include <iterator>
+
+#include "base/text.h"
+#include "trace/linker.h"
+
+namespace hbmsim {
+namespace {
+
+/// Appends `,"key":value` pairs, and leaves out what is absent or at its default.
+class KeyWriter {
+ public:
+  explicit KeyWriter(std::string& out) : out_(out) {}
+
+  template <typename Value>
+  void value(std::string_view key, const std::optional<Value>& value) {
+    if (value) fmt::format_to(std::back_inserter(out_), ",\"{}\":{}", key, *value);
+  }
+
+  void always(std::string_view key, std::int64_t number) { value(key, std::optional(number)); }
+
+  void nonzero(std::string_view key, std::int64_t number) {
+    if (number != 0) always(key, number);
+  }
+
+  void flag(std::string_view key, bool set) {
+    if (set) value(key, std::optional(true));
+  }
+
+  void text(std::string_view key, std::string_view text) {
+    if (!text.empty()) id(key, Id::of(text));
+  }
+
+  void id(std::string_view key, const Id& id) {
+    if (!id.present()) return;
+    begin(key);
+    append_id(id);
+  }
+
+  void ids(std::string_view key, std::span<const Id> ids) {
+    begin(key);
+    out_ += '[';
+    for (const Id& id : ids) {
+      if (out_.back() != '[') out_ += ',';
+      append_id(id);
+    }
+    out_ += ']';
+  }
+
+  void begin(std::string_view key) {
+    out_ += ',';
+    append_json_string(out_, key);
+    out_ += ':';
+  }
+
+  /// Writes an object of the keys that `write_keys` appends.
+  template <typename WriteKeys>
+  void object(std::string_view key, WriteKeys write_keys) {
+    begin(key);
+    const std::size_t first_comma = out_.size();
+    write_keys();
+    out_.replace(first_comma, 1, "{");
+    out_ += '}';
+  }
+
+  void pool_fields(const PoolFields& fields) {
+    text("device", fields.device);
+    value("capacity", fields.capacity);
+    value("granule", fields.granule);
+    value("recovery", fields.recovery);
+    text("policy", fields.policy);
+    value("address_top", fields.address_top);
+    out_ += fields.extra;
+  }
+
+  void counters(const Counters& counters) {
+    value("bytes_available", counters.available);
+    value("fragmentation", counters.fragmentation);
+    value("bytes_in_use", counters.in_use);
+    value("bytes_limit", counters.limit);
+    value("bytes_reserved", counters.reserved);
+    value("bytes_reservable_limit", counters.reservable);
+    value("largest_free_block_bytes", counters.largest_hole);
+  }
+
+ private:
+  void append_id(const Id& id) {
+    if (id.kind == Id::Kind::text) {
+      append_json_string(out_, id.text);
+    } else {
+      out_ += id.str();
+    }
+  }
+
+  std::string& out_;
+};
+
+void write_detail(KeyWriter& keys, const Event& event) {
+  // A note needs its text, and a mark needs a phase or a step, even if they are empty.
+  if (event.op == Op::note) keys.id("text", Id::of(event.detail));
+  if (event.op == Op::mark && (!event.detail.empty() || !event.step)) {
+    keys.id("phase", Id::of(event.detail));
+  }
+  if (event.op == Op::free) keys.text("cause", event.detail);
+  if (event.op == Op::program) keys.text("temp_basis", event.detail);
+}
+
+}  // namespace
+
+void append_header_line(std::string& out, const Header& header) {
+  out += fmt::format("{{\"hbmsim_trace\":{}", kTraceVersion);
+  KeyWriter keys(out);
+  keys.pool_fields(header.all_pools);
+  if (!header.pools.empty()) {
+    keys.object("pools", [&] {
+      for (const auto& pool : header.pools) {
+        keys.object(pool.first, [&] { keys.pool_fields(pool.second); });
+      }
+    });
+  }
+  keys.value("host_capacity", header.host_capacity);
+  keys.text("origin", header.origin);
+  keys.flag("uses", header.uses);
+  keys.value("batch_size", header.batch_size);
+  std::vector<Id> notes;
+  notes.reserve(header.notes.size());
+  for (const std::string& note : header.notes) notes.push_back(Id::of(note));
+  if (!notes.empty()) keys.ids("notes", notes);
+  out += "}\n";
+}
+
+void append_event_line(std::string& out, const Event& event) {
+  out += "{\"op\":\"";
+  out += name_of(event.op);
+  out += '"';
+  KeyWriter keys(out);
+  keys.id(event.op == Op::run || event.op == Op::unload ? "program" : "id", event.id);
+  if (event.pool != kDefaultPool) keys.id("pool", Id::of(event.pool));
+  keys.value("bytes", event.bytes);
+  keys.text("shape", event.shape);
+  if (event.op == Op::resident || event.op == Op::region) keys.always("depth", event.depth);
+  keys.nonzero("unseen_free", event.unseen_free);
+  if (event.op == Op::program) keys.always("temp", event.temp);
+  keys.nonzero("overhead", event.overhead);
+  keys.nonzero("image", event.image);
+  write_detail(keys, event);
+  keys.value("step", event.step);
+  keys.nonzero("duration_us", event.duration_us);
+  if (event.op == Op::use) keys.ids("ids", event.inputs);
+  if (event.op == Op::run && !event.inputs.empty()) keys.ids("inputs", event.inputs);
+  if (!event.outputs.empty()) keys.ids("outputs", event.outputs);
+  keys.text("name", event.name);
+  keys.text("site", event.site);
+  keys.text("role", event.role);
+  keys.id("group", event.group);
+  keys.id("shard_of", event.shard_of);
+  keys.flag("pinned", event.pinned);
+  keys.flag("fixed", event.fixed);
+  keys.flag("small", event.small);
+  keys.nonzero("stream", event.stream);
+  if (event.addr) keys.always("addr", event.addr->offset);
+  if (event.counters != nullptr) keys.counters(*event.counters);
+  out += event.extra;
+  out += "}\n";
+}
+
+std::int64_t write_native_trace(const TraceSource& source, OutputFile& file) {
+  std::string line;
+  append_header_line(line, source.header());
+  file.write(line);
+  Linker linker(source.name());
+  for_each_event(source, [&](const Event& event) {
+    linker.link(event);
+    line.clear();
+    append_event_line(line, event);
+    file.write(line);
+  });
+  return linker.event_index() + 1;
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,264 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "device/profile.h"
+#include "formats/xprof/capture.h"
+#include "formats/xprof/recoveries.h"
+#include "formats/xprof/starting_heap.h"
+
+namespace hbmsim {
+namespace {
+
+constexpr std::string_view kResidentRole = "from before the capture";
+
+struct CapturedDevice {
+  Bytes capacity = 0;
+  Bytes first_reservation = 0;
+  StartingHeap heap;
+};
+
+/// A TPU records no size for a free: it is the allocation's, or else the drop in the counter.
+void fill_in_free_sizes(const std::vector<CapturedEvent*>& events) {
+  std::unordered_map<Bytes, Bytes> live;
+  const CapturedEvent* previous = nullptr;
+  for (CapturedEvent* event : events) {
+    if (event->is_alloc) {
+      live[event->addr.offset] = event->size;
+    } else if (const auto buffer = live.extract(event->addr.offset)) {
+      event->size = buffer.mapped();
+    } else if (event->size == 0 && previous != nullptr) {
+      event->size = std::max<Bytes>(previous->allocated - event->allocated, 0);
+    }
+    previous = event;
+  }
+}
+
+class TpuCapture final : public TraceSource {
+ public:
+  explicit TpuCapture(Capture capture) : capture_(std::move(capture)) {
+    std::map<std::uint32_t, std::vector<CapturedEvent*>> by_device;
+    for (CapturedEvent& event : capture_.events) by_device[event.pool].push_back(&event);
+    for (const auto& [pool, events] : by_device) check_device(pool, events);
+    describe_devices();
+    for (const auto& [pool, events] : by_device) {
+      devices_[pool].heap = rebuild_starting_heap(events, devices_[pool].capacity, granule_);
+    }
+    describe_start();
+    for (CapturedRecovery& recovery : infer_recoveries(capture_)) {
+      evictions_.insert(recovery.evictions.begin(), recovery.evictions.end());
+      recoveries_.emplace(recovery.before_event, std::move(recovery));
+    }
+  }
+
+  const std::string& name() const override { return capture_.name; }
+  const Header& header() const override { return header_; }
+  void read(EventSink& sink) const override { Emitter(*this, sink).emit_all(); }
+
+ private:
+  /// One pass over the capture. Ids are handed out in order of birth.
+  class Emitter {
+   public:
+    Emitter(const TpuCapture& source, EventSink& sink) : source_(source), sink_(sink) {}
+
+    void emit_all() {
+      for (const auto& [pool, device] : source_.devices_) emit_start(pool, device);
+      const auto& events = source_.capture_.events;
+      auto recovery = source_.recoveries_.begin();
+      for (std::size_t i = 0; i <= events.size() && wanted_; ++i) {
+        for (; recovery != source_.recoveries_.end() && recovery->first == i; ++recovery) {
+          emit({.op = Op::recovery,
+                .pool = text(recovery->second.pool),
+                .bytes = recovery->second.request,
+                .duration_us = recovery->second.duration_us});
+        }
+        if (i < events.size()) emit_captured(events[i], source_.evictions_.contains(i));
+      }
+    }
+
+   private:
+    struct LiveBuffer {
+      Address end;
+      std::int64_t id;
+    };
+    struct State {
+      Bytes reserved = 0;
+      std::map<Address, LiveBuffer> live;
+    };
+
+    std::string_view text(std::uint32_t number) const { return source_.capture_.strings[number]; }
+    void emit(const Event& event) { wanted_ = wanted_ && sink_.accept(event); }
+
+    void emit_reservation(std::uint32_t pool, Bytes size) {
+      if (std::exchange(states_[pool].reserved, size) == size) return;
+      emit({.op = Op::reserve, .pool = text(pool), .bytes = size});
+    }
+
+    void emit_start(std::uint32_t pool, const CapturedDevice& device) {
+      for (const StartingRange& range : device.heap.ranges) {
+        const Address end = range.addr + range.size;
+        states_[pool].live[range.addr] = {end, next_id_};
+        emit({.op = Op::resident,
+              .pool = text(pool),
+              .id = Id::of(next_id_++),
+              .bytes = range.size,
+              .depth = Address{device.capacity} - end,
+              .unseen_free = range.unseen_free,
+              .name = range.freed_later ? "older buffer" : "older buffers (inferred)",
+              .role = kResidentRole});
+      }
+      emit_reservation(pool, device.first_reservation);
+    }
+
+    /// A buffer that something else now covers was freed by an event that the profiler lost.
+    void emit_lost_frees(std::uint32_t pool, Address start, Address end) {
+      auto& live = states_[pool].live;
+      auto buffer = live.upper_bound(start);
+      if (buffer != live.begin() && std::prev(buffer)->second.end > start) --buffer;
+      for (; buffer != live.end() && buffer->first < end; buffer = live.erase(buffer)) {
+        emit({.op = Op::free,
+              .pool = text(pool),
+              .id = Id::of(buffer->second.id),
+              .detail = "lost"});
+      }
+    }
+
+    void emit_captured(const CapturedEvent& captured, bool evicted) {
+      const std::uint32_t pool = captured.pool;
+      auto& live = states_[pool].live;
+      Counters counters;
+      counters.available = captured.available;
+      counters.fragmentation = captured.fragmentation;
+      Event event{.op = Op::free, .pool = text(pool), .counters = &counters};
+      if (captured.reserved > 0) emit_lost_frees(pool, {}, Address{captured.reserved});
+      emit_reservation(pool, captured.reserved);
+      if (!captured.is_alloc) {
+        const auto buffer = live.extract(captured.addr);
+        if (!buffer) return;
+        event.id = Id::of(buffer.mapped().id);
+        event.detail = evicted ? kEvicted : "";
+        return emit(event);
+      }
+      if (captured.size == 0) return;
+      emit_lost_frees(pool, captured.addr, captured.addr + captured.size);
+      live[captured.addr] = {captured.addr + captured.size, next_id_};
+      event.op = Op::alloc;
+      event.id = Id::of(next_id_++);
+      const bool only_rounded = round_up(captured.requested, source_.granule_) == captured.size;
+      event.bytes = only_rounded ? captured.requested : captured.size;
+      event.addr = captured.addr;
+      event.shape = text(captured.shape);
+      event.name = text(captured.name);
+      event.role = text(captured.role);
+      emit(event);
+    }
+
+    const TpuCapture& source_;
+    EventSink& sink_;
+    std::map<std::uint32_t, State> states_;
+    std::int64_t next_id_ = 0;
+    bool wanted_ = true;
+  };
+
+  void check_device(std::uint32_t pool, const std::vector<CapturedEvent*>& events) {
+    const CapturedEvent& first = *events.front();
+    const Bytes capacity = first.reserved + first.allocated + first.available;
+    devices_[pool] = {capacity, first.reserved, {}};
+    fill_in_free_sizes(events);
+    for (const CapturedEvent* event : events) {
+      if (capacity <= kMaxSize && event->addr.offset + event->size <= capacity) continue;
+      throw InputError(name(), fmt::format("damaged capture: device {} has {} at address {}, past "
+                                           "its capacity of {}",
+                                           quote(capture_.strings[pool]), format_size(event->size),
+                                           event->addr.offset, capacity));
+    }
+    if (!first.is_alloc && first.size == 0) {
+      capture_.notes.push_back(
+          fmt::format("Device {} starts with a free of unknown size, which is taken as done before "
+                      "the capture.",
+                      capture_.strings[pool]));
+    }
+  }
+
+  void describe_devices() {
+    const Bytes capacity = devices_.begin()->second.capacity;
+    auto chip = find_builtin_device(capture_.device_type);
+    for (const DeviceProfile& device : builtin_devices()) {
+      if (device.capacity == capacity) chip = device;
+    }
+    // The addresses and sizes overrule a profile, in which the granule may be an assumption.
+    granule_ = chip ? chip->granule : kKiB;
+    for (const auto& [pool, device] : devices_) {
+      granule_ = std::gcd(granule_, device.capacity);
+      if (device.capacity != capacity)
+        header_.pools[capture_.strings[pool]].capacity = device.capacity;
+    }
+    for (const CapturedEvent& event : capture_.events) {
+      for (const Bytes value : {event.addr.offset, event.size, event.reserved}) {
+        granule_ = std::gcd(granule_, value);
+      }
+    }
+    header_.origin = "imported";
+    header_.all_pools.device = chip ? chip->name : "";
+    header_.all_pools.capacity = capacity;
+    header_.all_pools.granule = granule_;
+    if (!capture_.recoveries.empty()) header_.all_pools.recovery = true;
+  }
+
+  void describe_start() {
+    header_.notes = capture_.notes;
+    Bytes total = 0;
+    Bytes inferred = 0;
+    Bytes unseen = 0;
+    bool estimated = false;
+    for (const auto& [pool, device] : devices_) {
+      estimated = estimated || device.heap.bottom_estimated;
+      for (const StartingRange& range : device.heap.ranges) {
+        const auto add = [](Bytes& sum, Bytes more) { sum = std::min(sum + more, kMaxSize); };
+        add(total, range.size - range.unseen_free);
+        add(inferred, range.freed_later ? 0 : range.size - range.unseen_free);
+        add(unseen, range.unseen_free);
+      }
+    }
+    if (total == 0) return;
+    header_.notes.push_back(fmt::format(
+        "The capture starts mid-run, with {} live on {}. Frees in the capture place {} of it; the "
+        "place of the other {} is inferred from the addresses that it never touches.",
+        format_size(total), count_of(std::ssize(devices_), "device"), format_size(total - inferred),
+        format_size(inferred)));
+    if (unseen > 0) {
+      header_.notes.push_back(fmt::format(
+          "{} of the starting heap is holes that the capture never shows. They count as free, and "
+          "nothing is placed in them.",
+          format_size(unseen)));
+    }
+    if (estimated) {
+      header_.notes.emplace_back(
+          "The capture never reaches the bottom hole, so reservable memory is estimated from the "
+          "recorded fragmentation.");
+    }
+  }
+
+  Capture capture_;
+  Header header_;
+  Bytes granule_ = kDefaultGranule;
+  std::map<std::uint32_t, CapturedDevice> devices_;
+  std::multimap<std::size_t, CapturedRecovery> recoveries_;
+  std::set<std::size_t> evictions_;
+};
+
+}  // namespace
+
+std::unique_ptr<TraceSource> import_tpu_capture(Capture capture) {
+  return std::make_unique<TpuCapture>(std::move(capture));
+}
+
+}  // namespace hbmsim

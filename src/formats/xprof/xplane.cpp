@@ -1,0 +1,87 @@
+#include "formats/xprof/xplane.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "formats/unreadable.h"
+#include "formats/xprof/xplane_events.h"
+#include "io/console.h"
+
+namespace hbmsim {
+namespace {
+
+constexpr std::string_view kXplaneSuffix = ".xplane.pb";
+
+std::unique_ptr<TraceSource> import_xplane_capture(Capture capture) {
+  if (capture.events.empty()) {
+    throw InputError(capture.name,
+                     fmt::format("the capture has no memory events. {}", kHowToCapture));
+  }
+  if (const std::int64_t breaks = order_events(capture); breaks > 0) {
+    capture.notes.push_back(fmt::format(
+        "The profiler lost events: the recorded counters jump at {}. Figures after the first are "
+        "approximate.",
+        count_of(breaks, "place")));
+    warn(capture.name + ": " + capture.notes.back());
+  }
+  return import_tpu_capture(std::move(capture));
+}
+
+}  // namespace
+
+bool is_xplane(const Input& input) {
+  // A bare protobuf has no magic. An XSpace starts with a plane: its key, its length, and then
+  // the key of the plane's id, name or first line. Hosts and errors may come first instead.
+  const std::string_view head = input.head();
+  if (head.size() < 3 || !contains("\x0A\x12\x1A\x22", head.substr(0, 1))) return false;
+  if (head.starts_with("\x0A\xEF\xBF\xBD")) return false;
+  if (head[0] != '\x0A') return contains(head, "/host:") || contains(head, "/device:");
+  std::size_t at = 1;
+  while (at < 10 && at + 2 < head.size() && (static_cast<unsigned char>(head[at]) & 0x80U) != 0)
+    ++at;
+  const char key = head[at + 1];
+  return key == '\x08' || key == '\x12' || key == '\x1A' ||
+         ((key == '\x22' || key == '\x2A') && contains(head, "\x12"));
+}
+
+std::unique_ptr<TraceSource> open_xplane(const Input& input) {
+  Capture capture;
+  capture.name = input.name();
+  read_xplane_events(input, "", capture);
+  return import_xplane_capture(std::move(capture));
+}
+
+std::unique_ptr<TraceSource> open_profile_folder(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> files = files_under(path, kXplaneSuffix);
+  if (files.empty()) {
+    throw InputError(path, fmt::format("the folder holds no *.xplane.pb. {}", kHowToCapture));
+  }
+  // The profiler names each capture's folder by its date and time.
+  std::set<std::pair<fs::path, fs::path>> runs;
+  for (const fs::path file : files) runs.emplace(file.parent_path().filename(), file.parent_path());
+  const fs::path newest = runs.rbegin()->second;
+  std::erase_if(files, [&](const fs::path& file) { return file.parent_path() != newest; });
+
+  Capture capture;
+  capture.name = files.size() == 1 ? files.front() : newest.string();
+  if (runs.size() > 1) {
+    capture.notes.push_back(fmt::format("The folder holds {} captures. This is the newest, {}.",
+                                        runs.size(), newest.filename().string()));
+  }
+  for (const std::string& file : files) {
+    const std::string name = fs::path(file).filename().string();
+    const std::string host = name.substr(0, name.rfind(kXplaneSuffix));
+    const Input input = Input::open(file);
+    if (!is_xplane(input) && !input.head().empty()) refuse_unreadable(input);
+    read_xplane_events(input, files.size() == 1 ? "" : host + ":", capture);
+  }
+  return import_xplane_capture(std::move(capture));
+}
+
+}  // namespace hbmsim

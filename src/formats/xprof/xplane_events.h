@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "formats/xprof/capture.h"
+#include "io/input.h"
+
+namespace hbmsim {
+
+/// Adds the memory events of one host's file to `capture`, named by the spans that enclose them.
+/// The file is streamed, so memory grows with those events alone.
+void read_xplane_events(const Input& input, const std::string& pool_prefix, Capture& capture);
+
+}  // namespace hbmsim
