@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+#include "base/units.h"
+#include "cli/shared_options.h"
+#include "cli/trace_input.h"
+#include "cli/trace_output.h"
+
+#include "io/console.h"
+#include "replay/retarget.h"
+#include "report/json_writer.h"
+
+namespace hbmsim {
+namespace {
+
+ExitStatus run_convert(const Arguments& arguments) {
+  const Overrides overrides = overrides_from(arguments);
+  const auto source = open_trace_argument(arguments, arguments.value("TRACE"));
+  OutputFile file(arguments.value("--output"));
+  const std::int64_t count = save_trace(RetargetedTrace(*source, overrides), file);
+  if (arguments.has("--json")) {
+    print_report(arguments, json_document({{"output", file.path()},
+                                           {names_csv(file) ? "buffers" : "events", count},
+                                           {"notes", source->header().notes}}));
+  } else if (file.path() != "-") {
+    for (const std::string& note : source->header().notes) inform(note);
+    inform(fmt::format("wrote {} to {}", count_of(count, names_csv(file) ? "buffer" : "event"),
+                       file.path()));
+  }
+  return ExitStatus::answered;
+}
+
+}  // namespace
+
+Command convert_command() {
+  return {
+      "convert",
+      "Give me this capture as a native trace",
+      "Writes any supported input as a native trace, with all that `replay` uses. Device options\n"
+      "are written into its header.",
+      {"hbmsim convert host.xplane.pb -o run.jsonl.gz"},
+      with_trace_options({trace_output_option(true, "The trace to write"), json_option()}),
+      run_convert};
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,86 @@
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/shared_options.h"
+#include "formats/formats.h"
+#include "io/console.h"
+#include "report/json_writer.h"
+#include "report/layout.h"
+#include "workload/catalog.h"
+
+namespace hbmsim {
+namespace {
+
+/// One list, as a table and as JSON.
+struct Listing {
+  TextTable table;
+  Json rows = Json::array();
+};
+
+Listing list_devices() {
+  Listing listing{TextTable("lrrrll")};
+  listing.table.add({"device", "capacity", "bytes", "granule", "recovery", "evidence"});
+  for (const DeviceProfile& device : builtin_devices()) {
+    listing.table.add({device.name, format_size(device.capacity), format_count(device.capacity),
+                       std::to_string(device.granule), device.recovery ? "on" : "off",
+                       device.evidence});
+    listing.rows.push_back({{"name", device.name},
+                            {"aliases", device.aliases},
+                            {"capacity", device.capacity},
+                            {"granule", device.granule},
+                            {"recovery", device.recovery},
+                            {"evidence", device.evidence}});
+  }
+  return listing;
+}
+
+template <typename Entries>
+Listing list_summaries(const Entries& entries) {
+  Listing listing{TextTable("ll")};
+  for (const auto& entry : entries) {
+    listing.table.add({std::string(entry.name), std::string(entry.summary)});
+    listing.rows.push_back({{"name", entry.name}, {"summary", entry.summary}});
+  }
+  return listing;
+}
+
+std::vector<std::string> list_topics() { return {"devices", "policies", "formats", "models"}; }
+
+Listing list_topic(const std::string& topic) {
+  if (topic == "devices") return list_devices();
+  if (topic == "policies") return list_summaries(all_policies());
+  if (topic == "formats") return list_summaries(all_formats());
+  if (topic == "models") return list_summaries(builtin_models());
+  throw InputError(unknown_choice("list", topic, list_topics()));
+}
+
+ExitStatus run_list(const Arguments& arguments) {
+  const std::vector<std::string> topics =
+      arguments.has("WHAT") ? arguments.all("WHAT") : list_topics();
+  Json json = Json::object();
+  TextPage page;
+  for (const std::string& topic : topics) {
+    const Listing listing = list_topic(topic);
+    json[topic] = listing.rows;
+    if (topics.size() > 1) page.heading(topic);
+    page.table(listing.table, topics.size() > 1 ? 2 : 0);
+  }
+  print(arguments.has("--json") ? json_document(json) : page.str());
+  return ExitStatus::answered;
+}
+
+}  // namespace
+
+Command list_command() {
+  return {"list",
+          "What is built in?",
+          "Lists the built-in devices, allocator policies, input formats or models.",
+          {"hbmsim list devices"},
+          {{.name = "WHAT",
+            .value = "WHAT",
+            .help = "devices, policies, formats or models (default: all)",
+            .suggestions = list_topics()},
+           json_option()},
+          run_list};
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,58 @@
+#include "cli/shared_options.h"
+#include "cli/trace_input.h"
+#include "diagnose/findings.h"
+
+#include "report/replay_json.h"
+#include "report/replay_text.h"
+#include "report/timeline_csv.h"
+
+namespace hbmsim {
+namespace {
+
+ExitStatus run_replay(const Arguments& arguments) {
+  const Overrides overrides = overrides_from(arguments);
+  const auto at = arguments.integer("--at", 0);
+  const auto source = open_trace_argument(arguments, arguments.value("TRACE"));
+  const auto timeline = output_from(arguments, "--timeline");
+
+  const Findings findings = diagnose_trace(*source, overrides);
+  const std::vector<HeapView> heaps =
+      at ? heaps_at(*source, findings, *at) : std::vector<HeapView>();
+  if (timeline) {
+    write_timeline(*source, findings.overrides, *timeline);
+    timeline->commit();
+  }
+
+  if (arguments.has("--json")) {
+    Json json = json_of(findings);
+    if (at) json["heaps"] = json_of(heaps);
+    print_report(arguments, json_document(json));
+  } else {
+    TextPage page;
+    write_replay_verdict(page, findings);
+    at ? write_heaps(page, heaps) : write_replay_details(page, findings);
+    write_replay_ending(page, findings, trace_arguments(arguments));
+    print_report(arguments, page.str());
+  }
+  return arguments.has("--check") && findings.failure ? ExitStatus::does_not_fit
+                                                      : ExitStatus::answered;
+}
+
+}  // namespace
+
+Command replay_command() {
+  return {"replay",
+          "Does this run fit? If not, where and why not?",
+          "Replays a trace or a profiler capture through the allocator. Shows free against\n"
+          "reservable memory, the buffers in the way, and whose death left the holes.",
+          {"hbmsim replay traces/dalle-mini-checkpoint.jsonl",
+           "hbmsim replay ./profile --device v5e --json"},
+          with_trace_options(
+              {json_option(),
+               check_option(),
+               {"--timeline", "FILE", "Write a CSV row for each event up to the failure"},
+               {"--at", "EVENT", "Show the heap after this event, counted from 0"}}),
+          run_replay};
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,29 @@
+#include "cli/trace_output.h"
+
+#include "base/text.h"
+#include "formats/minimalloc.h"
+#include "formats/native/writer.h"
+
+namespace hbmsim {
+
+Option trace_output_option(bool required, const std::string& help) {
+  return {.name = "--output",
+          .value = "FILE",
+          .help = help + "; .gz compresses, .csv is MiniMalloc's format, - is standard output",
+          .letter = "-o",
+          .required = required};
+}
+
+bool names_csv(const OutputFile& file) {
+  const std::string name = to_lower(file.path());
+  return name.ends_with(".csv") || name.ends_with(".csv.gz");
+}
+
+std::int64_t save_trace(const TraceSource& source, OutputFile& file, std::string_view pool) {
+  const std::int64_t count =
+      names_csv(file) ? write_minimalloc(source, pool, file) : write_native_trace(source, file);
+  file.commit();
+  return count;
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,237 @@
+#include "diagnose/findings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "diagnose/notes.h"
+#include "diagnose/survey.h"
+#include "replay/schedule.h"
+
+namespace hbmsim {
+namespace {
+
+/// Replays up to one event, and takes the heaps there with the history of their holes.
+class Inspector final : public ReplayObserver {
+ public:
+  explicit Inspector(std::int64_t event) : event_(event) {}
+
+  std::vector<HeapView> inspect(const TraceSource& source, const Overrides& overrides) {
+    Replayer replay(source, overrides);
+    HoleHistory history;
+    replay.run({&history, this});
+    std::vector<HeapView> views;
+    for (std::size_t i = 0; i < replay.runtime().pools().size(); ++i) {
+      const auto pool = static_cast<PoolIndex>(i);
+      if (!replay.pool(pool).settings().selected) continue;
+      HeapView& view = views.emplace_back(view_of(snapshot_heap(replay, pool)));
+      view.hole_origins = history.origins(replay, pool, view.heap);
+    }
+    return views;
+  }
+
+  void applied(Replayer& replay, const Event& /*event*/, const Action& /*action*/) override {
+    if (replay.position().event == event_) replay.stop();
+  }
+
+  void skipped(Replayer& replay) override {
+    if (replay.position().event == event_) replay.stop();
+  }
+
+ private:
+  std::int64_t event_;
+};
+
+PoolFindings* find_pool(Findings& findings, const std::string& name) {
+  const auto found =
+      std::find_if(findings.pools.begin(), findings.pools.end(),
+                   [&](const PoolFindings& pool) { return pool.settings.name == name; });
+  return found == findings.pools.end() ? nullptr : &*found;
+}
+
+/// A failure ends a pass and a recovery changes it, so the totals come from a pass without limits.
+void take_totals(Survey& survey, Survey whole, const TraceSource& source,
+                 const Overrides& overrides) {
+  Findings& findings = survey.findings;
+  for (PoolFindings& pool : whole.findings.pools) {
+    PoolFindings* limited = find_pool(findings, pool.settings.name);
+    pool.settings = settings_of(source, overrides, pool.settings.name);
+    pool.phases = limited == nullptr ? std::vector<PhaseFigures>() : std::move(limited->phases);
+    pool.tightest = limited != nullptr ? std::move(limited->tightest)
+                                       : view_of({pool.settings.name,
+                                                  {},
+                                                  pool.settings.arena_size(),
+                                                  0,
+                                                  pool.settings.arena_size(),
+                                                  {}});
+  }
+  whole.findings.failure = std::move(findings.failure);
+  whole.findings.recoveries = std::move(findings.recoveries);
+  // A captured recovery is told as the real device saw it, if the replay got that far.
+  whole.findings.captured_recoveries.listed = std::move(findings.captured_recoveries.listed);
+  survey = std::move(whole);
+}
+
+/// Only a top-anchored policy's footprint is its required capacity.
+void search_required_capacities(Findings& findings, const TraceSource& source,
+                                const Overrides& overrides) {
+  if (std::all_of(findings.pools.begin(), findings.pools.end(),
+                  [](const PoolFindings& pool) { return is_top_anchored(pool.settings); })) {
+    return;
+  }
+  const std::vector<Schedule> schedules = compile_schedules(source, overrides);
+  ensure(findings.pools.size() == schedules.size(), "the findings cover every pool");
+  parallel_for(schedules.size(), [&](std::size_t i) {
+    const Schedule& schedule = schedules[i];
+    PoolFindings& pool = findings.pools[i];
+    pool.required_capacity = required_capacity(schedule.actions, schedule.settings);
+  });
+}
+
+/// Addresses mean nothing without a capacity, so such a pool is shown at the least that it needs.
+void show_at_required_capacity(Findings& findings, const TraceSource& source) {
+  bool needed = false;
+  for (const PoolFindings& pool : findings.pools) {
+    if (pool.settings.capacity) continue;
+    findings.overrides.pool_capacities[pool.settings.name] =
+        pool.required_capacity.value_or(pool.peak_demand);
+    needed = needed || !pool.settings.is_host();
+  }
+  if (!needed) return;
+  Findings sized = survey_trace(source, findings.overrides).findings;
+  for (PoolFindings& pool : findings.pools) {
+    if (PoolFindings* shown = find_pool(sized, pool.settings.name);
+        shown != nullptr && !pool.settings.capacity) {
+      pool.tightest = std::move(shown->tightest);
+      pool.phases = std::move(shown->phases);
+    }
+  }
+  findings.captured_recoveries.listed = std::move(sized.captured_recoveries.listed);
+  findings.notes.emplace_back(
+      "No capacity is given, so memory is shown at the required capacity. Pass --device or "
+      "--capacity for a verdict.");
+}
+
+/// The host has no addresses, so its figures move to the required capacity without a replay.
+void show_host_at_peak(Findings& findings) {
+  PoolFindings* host = find_pool(findings, std::string(kHostPool));
+  if (host == nullptr || host->settings.capacity) return;
+  Heap heap = std::move(host->tightest.heap);
+  const Bytes excess = heap.capacity - host->peak_demand;
+  heap.capacity -= excess;
+  heap.reservable -= excess;
+  host->tightest = view_of(std::move(heap));
+  for (PhaseFigures& phase : host->phases) {
+    phase.free -= excess;
+    phase.reservable -= excess;
+  }
+}
+
+}  // namespace
+
+HeapView view_of(Heap heap) {
+  Ledger ledger = ledger_of(heap);
+  std::vector<BufferGroup> holders = group_by_site(heap.buffers);
+  return {std::move(heap), std::move(ledger), std::move(holders), {}};
+}
+
+Findings diagnose_trace(const TraceSource& source, const Overrides& overrides) {
+  // A bad header is an error even in a trace without events.
+  settings_of(source, overrides, kDefaultPool);
+  Survey survey = survey_trace(source, overrides);
+  if (survey.findings.failure || survey.findings.recoveries.count > 0) {
+    Overrides unlimited = overrides;
+    unlimited.unlimited = true;
+    take_totals(survey, survey_trace(source, unlimited), source, overrides);
+  }
+  Findings findings = std::move(survey.findings);
+  findings.trace = source.name();
+  findings.header = source.header();
+  findings.overrides = overrides;
+  findings.notes = notes_on_trace(source.header(), survey.programs_by_basis);
+  add_notes(findings.notes, survey.trace_notes);
+  search_required_capacities(findings, source, overrides);
+  show_at_required_capacity(findings, source);
+  show_host_at_peak(findings);
+
+  const auto has_limit = [](const PoolFindings& pool) {
+    return pool.settings.capacity.has_value();
+  };
+  const auto unjudged = [&](const PoolFindings& pool) {
+    return !has_limit(pool) && !pool.settings.is_host();
+  };
+  if (findings.failure) {
+    findings.fits = false;
+    Overrides failing_pool = overrides;
+    failing_pool.only_pool = findings.failure->view.heap.pool;
+    if (!findings.failure->view.heap.stranded_holes().empty()) {
+      findings.failure->view.hole_origins =
+          Inspector(findings.events).inspect(source, failing_pool).front().hole_origins;
+    }
+  } else if (std::none_of(findings.pools.begin(), findings.pools.end(), unjudged) &&
+             (std::any_of(findings.pools.begin(), findings.pools.end(), has_limit) ||
+              settings_of(source, overrides, kDefaultPool).capacity)) {
+    findings.fits = true;
+  }
+  if (survey.recorded_addresses > 0 || survey.has_counters) {
+    const Fidelity fidelity = measure_fidelity(source, overrides);
+    if (fidelity.recorded + fidelity.counters_recorded + fidelity.stats_samples > 0)
+      findings.fidelity = fidelity;
+  }
+  for (const PoolFindings& pool : findings.pools)
+    add_notes(findings.notes, notes_on_settings(pool.settings));
+  return findings;
+}
+
+std::vector<HeapView> heaps_at(const TraceSource& source, const Findings& findings,
+                               std::int64_t event) {
+  if (event >= findings.events) {
+    throw InputError(source.name(),
+                     fmt::format("there is no event {}: the trace has {}, counted from 0", event,
+                                 findings.events));
+  }
+  if (findings.failure && event > findings.failure->view.heap.at.event) {
+    throw InputError(
+        source.name(),
+        fmt::format("the run never reaches event {}: it fails at event {}. Pass a larger "
+                    "--capacity to look further",
+                    event, findings.failure->view.heap.at.event));
+  }
+  std::vector<HeapView> views = Inspector(event).inspect(source, findings.overrides);
+  std::sort(views.begin(), views.end(), [](const HeapView& left, const HeapView& right) {
+    return pool_precedes(left.heap.pool, right.heap.pool);
+  });
+  return views;
+}
+
+const PoolFindings* Findings::worst_pool() const {
+  const auto rank = [&](const PoolFindings& pool) {
+    return std::tuple(!failure || failure->view.heap.pool != pool.settings.name,
+                      pool.settings.is_host() && !pool.settings.capacity,
+                      pool.settings.arena_size() - pool.required_capacity.value_or(kUnlimited));
+  };
+  const auto worst = std::min_element(
+      pools.begin(), pools.end(),
+      [&](const auto& left, const auto& right) { return rank(left) < rank(right); });
+  return worst == pools.end() ? nullptr : &*worst;
+}
+
+std::vector<std::vector<const PoolFindings*>> alike_pools(const Findings& findings) {
+  const auto needs = [](const PoolFindings& pool) {
+    return std::tie(pool.settings.policy, pool.settings.capacity, pool.allocs, pool.peak_demand,
+                    pool.required_capacity);
+  };
+  std::vector<std::vector<const PoolFindings*>> groups;
+  for (const PoolFindings& pool : findings.pools) {
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
+      return needs(*members.front()) == needs(pool);
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(&pool);
+  }
+  return groups;
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,200 @@
+#include "diagnose/survey.h"
+
+#include <algorithm>
+
+#include "diagnose/tightest.h"
+#include "replay/schedule.h"
+
+namespace hbmsim {
+namespace {
+
+// What is kept must not grow with the length of the trace.
+constexpr std::size_t kMaxPhases = 256;
+constexpr std::size_t kMaxListedRecoveries = 1000;
+constexpr std::size_t kMaxRecoveriesWithBlockers = 8;
+constexpr std::size_t kMaxTraceNotes = 20;
+
+class Surveyor final : public ReplayObserver {
+ public:
+  void applied(Replayer& replay, const Event& event, const Action& action) override {
+    if (!has_pool(action.op)) return note_run_event(event);
+    PoolState& state = state_of(replay, action.pool);
+    if (action.op == Op::alloc) {
+      ++state.allocs;
+      survey_.recorded_addresses += event.addr && action.bytes > 0 ? 1 : 0;
+    } else if (action.op == Op::free || action.op == Op::unload) {
+      state.tightest.note_death(replay, action);
+      if (event.detail == kEvicted) note_captured_eviction(replay, action);
+    } else if (action.op == Op::recovery) {
+      note_captured_recovery(replay, event, action);
+    }
+    survey_.has_counters |= event.counters != nullptr && event.pool != kHostPool;
+    measure(replay, state, replay.pool(action.pool));
+  }
+
+  void recovering(Replayer& replay, const Action& action) override {
+    state_of(replay, action.pool).tightest.settle(replay);
+    attempt_ = {.at = replay.position(), .pool = replay.pool(action.pool).settings().name};
+    if (survey_.findings.recoveries.listed.size() < kMaxRecoveriesWithBlockers) {
+      Heap heap = snapshot_heap(replay, action.pool);
+      attempt_.obstruction = diagnose_refusal(heap, replay, action);
+    }
+  }
+
+  void recovered(Replayer& replay, const Action& /*action*/, const RecoveryWork& work) override {
+    recovery_failed_ = !work.succeeded;
+    if (!work.succeeded) return;
+    attempt_.evicted = std::ssize(work.evicted);
+    for (const Handle image : work.evicted) {
+      attempt_.bytes_evicted += replay.runtime().placement(image).allocated;
+    }
+    attempt_.buffers_moved = work.buffers_moved;
+    attempt_.bytes_moved = work.bytes_moved;
+    log(survey_.findings.recoveries, std::move(attempt_));
+  }
+
+  void failed(Replayer& replay, const Event& event, const Action& action) override {
+    Heap heap = snapshot_heap(replay, action.pool);
+    Obstruction obstruction = diagnose_refusal(heap, replay, action);
+    if (!event.site.empty()) obstruction.site = event.site;
+    phase_of(state_of(replay, action.pool)) = {kUnlimited,
+                                               {{},
+                                                heap.at.event,
+                                                heap.allocated(),
+                                                obstruction.reserved,
+                                                obstruction.free,
+                                                obstruction.reservable}};
+    survey_.findings.failure = {std::move(obstruction), view_of(std::move(heap)), recovery_failed_};
+  }
+
+  Survey finish(Replayer& replay) {
+    Findings& findings = survey_.findings;
+    findings.events = replay.linker().event_index() + 1;
+    for (std::size_t i = 0; i < replay.runtime().pools().size(); ++i) {
+      const auto index = static_cast<PoolIndex>(i);
+      const PoolSettings& settings = replay.pool(index).settings();
+      if (!settings.selected) continue;
+      PoolState& state = state_of(replay, index);
+      findings.pools.push_back({settings, state.allocs, state.peak_demand, state.deepest,
+                                view_of(std::move(state.tightest.settle(replay))),
+                                phases_of(state)});
+    }
+    std::sort(findings.pools.begin(), findings.pools.end(),
+              [](const PoolFindings& left, const PoolFindings& right) {
+                return pool_precedes(left.settings.name, right.settings.name);
+              });
+    for (const Program& program : replay.linker().programs()) {
+      if (!program.images.empty())
+        survey_.programs_by_basis[program.temp_basis].push_back(program.id);
+    }
+    return std::move(survey_);
+  }
+
+ private:
+  struct PhaseState {
+    Bytes tightness = -1;
+    PhaseFigures figures;
+  };
+
+  struct PoolState {
+    TightestMoment tightest;
+    bool top_anchored = true;
+    std::int64_t allocs = 0;
+    Bytes peak_demand = 0;
+    Bytes deepest = 0;
+    std::vector<PhaseState> phases{};
+  };
+
+  PoolState& state_of(const Replayer& replay, PoolIndex pool) {
+    while (pool >= pools_.size()) {
+      const auto next = static_cast<PoolIndex>(pools_.size());
+      pools_.push_back({TightestMoment(next), is_top_anchored(replay.pool(next).settings())});
+    }
+    return pools_[pool];
+  }
+
+  PhaseState& phase_of(PoolState& state) const {
+    if (phase_ >= state.phases.size()) state.phases.resize(phase_ + 1);
+    return state.phases[phase_];
+  }
+
+  void measure(Replayer& replay, PoolState& state, const Pool& pool) {
+    const Bytes reservable = pool.reservable();
+    const Bytes footprint = pool.capacity() - reservable + pool.reserved();
+    state.deepest = std::max(state.deepest, footprint);
+    state.peak_demand = std::max(state.peak_demand, pool.demand());
+    const Bytes tightness = state.top_anchored ? footprint : pool.demand();
+    state.tightest.offer(replay, tightness);
+    PhaseState& phase = phase_of(state);
+    if (tightness <= phase.tightness) return;
+    phase.tightness = tightness;
+    phase.figures.event = replay.position().event;
+    phase.figures.allocated = pool.allocated();
+    phase.figures.reserved = pool.reserved();
+    phase.figures.free = pool.free();
+    phase.figures.reservable = reservable;
+  }
+
+  std::vector<PhaseFigures> phases_of(const PoolState& state) const {
+    std::vector<PhaseFigures> phases;
+    for (std::uint32_t i = 0; i < state.phases.size(); ++i) {
+      if (state.phases[i].tightness < 0) continue;
+      phases.push_back(state.phases[i].figures);
+      phases.back().phase = phase_names_[i];
+    }
+    return phases;
+  }
+
+  void note_run_event(const Event& event) {
+    if (event.op == Op::mark && !event.detail.empty()) {
+      const bool listed = phase_names_.size() < kMaxPhases || phase_names_.contains(event.detail);
+      phase_ = phase_names_.number(listed ? event.detail : "(later phases)");
+    }
+    if (event.op == Op::note && survey_.trace_notes.size() < kMaxTraceNotes) {
+      survey_.trace_notes.emplace_back(event.detail);
+    }
+  }
+
+  void note_captured_recovery(const Replayer& replay, const Event& event, const Action& action) {
+    RecoveryLog& captured = survey_.findings.captured_recoveries;
+    Recovery recovery{
+        .at = replay.position(), .pool = std::string(event.pool), .duration_us = event.duration_us};
+    if (event.bytes && captured.listed.size() < kMaxRecoveriesWithBlockers) {
+      Heap heap = snapshot_heap(replay, action.pool);
+      recovery.obstruction = diagnose_refusal(heap, {Refusal::Kind::reserve, *event.bytes},
+                                              replay.pool(action.pool).largest_hole());
+    }
+    log(captured, std::move(recovery));
+  }
+
+  void note_captured_eviction(const Replayer& replay, const Action& action) {
+    RecoveryLog& captured = survey_.findings.captured_recoveries;
+    if (captured.listed.empty() || captured.count > std::ssize(captured.listed)) return;
+    ++captured.listed.back().evicted;
+    captured.listed.back().bytes_evicted += replay.runtime().placement(action.buffer).allocated;
+  }
+
+  static void log(RecoveryLog& log, Recovery recovery) {
+    ++log.count;
+    log.bytes_moved = std::min(log.bytes_moved + recovery.bytes_moved, kMaxSize);
+    if (log.listed.size() < kMaxListedRecoveries) log.listed.push_back(std::move(recovery));
+  }
+
+  Survey survey_;
+  std::vector<PoolState> pools_;
+  StringTable phase_names_;
+  std::uint32_t phase_ = StringTable::kEmpty;
+  Recovery attempt_;
+  bool recovery_failed_ = false;
+};
+
+}  // namespace
+
+Survey survey_trace(const TraceSource& source, const Overrides& overrides) {
+  Replayer replay(source, overrides);
+  Surveyor surveyor;
+  replay.run({&surveyor});
+  return surveyor.finish(replay);
+}
+
+}  // namespace hbmsim

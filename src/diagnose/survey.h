@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "diagnose/findings.h"
+
+namespace hbmsim {
+
+/// What one streaming pass can find.
+struct Survey {
+  /// With `required_capacity` as the deepest footprint, and no notes or fidelity.
+  Findings findings;
+  /// How many events carry a recorded address, and whether any carries a device's counters.
+  std::int64_t recorded_addresses = 0;
+  bool has_counters = false;
+  /// The ids of the programs that ran, by the `temp_basis` that they declare.
+  std::map<std::string, std::vector<std::string>> programs_by_basis;
+  std::vector<std::string> trace_notes;
+};
+
+Survey survey_trace(const TraceSource& source, const Overrides& overrides);
+
+}  // namespace hbmsim

@@ -1,0 +1,142 @@
+#include "report/wording.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace hbmsim {
+namespace {
+
+std::string failure_verdict(const Failure& failure) {
+  const Obstruction& found = failure.obstruction;
+  const std::string where = fmt::format("on {} at {}", pool_phrase(failure.view.heap.pool),
+                                        position_phrase(failure.view.heap.at));
+  if (found.cause == Cause::capacity) {
+    return fmt::format("Does not fit: a shortage {}, where {} and only {} is free, {} too little.",
+                       where, request_phrase(found), format_size(found.free),
+                       format_size(found.requested - found.free));
+  }
+  const bool reserving = found.kind == Refusal::Kind::reserve;
+  return fmt::format("Does not fit: fragmentation {}, where {} and only {} of the {} free is {}.",
+                     where, request_phrase(found),
+                     format_size(reserving ? found.reservable : found.largest_hole),
+                     format_size(found.free), reserving ? "reservable" : "in one piece");
+}
+
+std::string blockers_phrase(const std::vector<HeapBuffer>& blockers) {
+  const HeapBuffer& lowest = blockers.front();
+  const std::string buffer = fmt::format(
+      "{} ({}{}) at address {}", lowest.label(), format_size(lowest.bytes),
+      lowest.role == kProgramRole ? ", a program image" : "", format_size(lowest.addr.offset));
+  return blockers.size() == 1 ? "The blocker was " + buffer
+                              : fmt::format("{} were in the way, the lowest being {}",
+                                            count_of(std::ssize(blockers), "blocker"), buffer);
+}
+
+}  // namespace
+
+std::string pool_phrase(std::string_view pool) {
+  if (pool == kHostPool) return "the host";
+  return fmt::format("{} {}", parse_integer(pool) ? "device" : "pool", pool);
+}
+
+std::string pool_list(const std::vector<std::string>& pools) {
+  std::vector<std::string> runs;
+  for (std::size_t first = 0, last = 0; first < pools.size(); first = ++last) {
+    const auto follows = [&](std::size_t i) {
+      const auto ordinal = parse_integer(pools[i]);
+      return ordinal && *ordinal > 0 && parse_integer(pools[i - 1]) == *ordinal - 1;
+    };
+    while (last + 1 < pools.size() && follows(last + 1)) ++last;
+    runs.push_back(last == first ? pools[first] : pools[first] + "-" + pools[last]);
+  }
+  return join(runs, ", ");
+}
+
+std::string position_phrase(const Position& at) {
+  std::vector<std::string> marks;
+  if (!at.phase.empty()) marks.push_back("phase " + at.phase);
+  if (at.step) marks.push_back(fmt::format("step {}", *at.step));
+  return marks.empty() ? fmt::format("event {}", at.event)
+                       : fmt::format("event {} ({})", at.event, join(marks, ", "));
+}
+
+std::string request_phrase(const Obstruction& obstruction) {
+  const std::string size = format_size(obstruction.requested);
+  const std::string who = shorten(obstruction.requester, 60);
+  if (obstruction.kind == Refusal::Kind::reserve) {
+    return fmt::format("{} asks to reserve {}", who.empty() ? "a program" : who, size);
+  }
+  return fmt::format("{} needs {}", who.empty() || who.starts_with('#') ? "a buffer" : who, size);
+}
+
+std::string replay_verdict(const Findings& findings) {
+  if (findings.failure) return failure_verdict(*findings.failure);
+  const PoolFindings* worst = findings.worst_pool();
+  if (worst == nullptr) return "The trace allocates nothing.";
+  const std::string pool = pool_phrase(worst->settings.name);
+  const std::string needs =
+      worst->required_capacity ? format_size(*worst->required_capacity) : "more than any capacity";
+  if (findings.recoveries.count > 0) {
+    return fmt::format("Fits only through {}: to run without stalls {} needs {}, and it has {}.",
+                       count_of(findings.recoveries.count, "recovery", "recoveries"), pool, needs,
+                       format_size(worst->settings.capacity.value_or(0)));
+  }
+  const std::string moment = position_phrase(worst->tightest.heap.at);
+  if (!findings.fits) {
+    return fmt::format("Needs {} on {}, at {}; no capacity was given to judge that against.", needs,
+                       pool, moment);
+  }
+  const std::int64_t captured = findings.captured_recoveries.count;
+  return fmt::format("Fits, with a margin of {} on {} at its tightest, {}{}.",
+                     format_size(std::max<Bytes>(worst->margin().value_or(0), 0)), pool, moment,
+                     captured == 0 ? ""
+                                   : fmt::format(", but the real runtime needed {} to get there",
+                                                 count_of(captured, "recovery", "recoveries")));
+}
+
+std::string recovery_story(const Recovery& recovery, bool captured) {
+  std::string story =
+      fmt::format("On {} at {}", pool_phrase(recovery.pool), position_phrase(recovery.at));
+  if (const auto& found = recovery.obstruction) {
+    const bool reserving = found->kind == Refusal::Kind::reserve;
+    story +=
+        fmt::format(", {} with {} free and {} {}", request_phrase(*found), format_size(found->free),
+                    format_size(reserving ? found->reservable : found->largest_hole),
+                    reserving ? "reservable" : "in one piece");
+    if (!found->blockers.empty()) story += ". " + blockers_phrase(found->blockers);
+  }
+  story += fmt::format(". The runtime evicted {} ({})",
+                       count_of(recovery.evicted, captured ? "program buffer" : "program"),
+                       format_size(recovery.bytes_evicted));
+  if (captured) {
+    return story + fmt::format(
+                       " and stalled for {:.1f} s. The request and the evictions are inferred "
+                       "from the events round the DefragmentMemory span.",
+                       static_cast<double>(recovery.duration_us) / 1e6);
+  }
+  return story + fmt::format(", dropped the reservation and moved {} ({}).",
+                             count_of(recovery.buffers_moved, "buffer"),
+                             format_size(recovery.bytes_moved));
+}
+
+std::string death_phrase(const HoleOrigin& origin) {
+  std::string phrase = fmt::format("{} {} {}", origin.cause == kEvicted ? "evicted" : "freed",
+                                   origin.last_death > origin.first_death.event ? "from" : "at",
+                                   position_phrase(origin.first_death));
+  if (origin.cause == kCollected) phrase += " by the garbage collector";
+  if (!origin.death_site.empty()) phrase += " at " + origin.death_site;
+  return phrase;
+}
+
+std::string basis_sentence(const Header& header, const PoolSettings& settings) {
+  std::vector<std::string> parts;
+  if (!header.origin.empty()) parts.push_back(fmt::format("The trace is {}.", header.origin));
+  if (!settings.evidence.empty()) {
+    parts.push_back(fmt::format("Profile of {}: {}.", settings.device, settings.evidence));
+  }
+  return join(parts, " ");
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/findings.h"
+
+namespace hbmsim {
+
+/// `device 0`, `the host`, `pool GPU_0_bfc`.
+std::string pool_phrase(std::string_view pool);
+
+/// `0`, `0-3`, `0, 2, 5-7`.
+std::string pool_list(const std::vector<std::string>& pools);
+
+/// `event 12 (phase load, step 3)`.
+std::string position_phrase(const Position& at);
+
+/// `train_step asks to reserve 11.35G`.
+std::string request_phrase(const Obstruction& obstruction);
+
+/// The one sentence that answers "does it fit?".
+std::string replay_verdict(const Findings& findings);
+
+/// What happened in a recovery, simulated or captured.
+std::string recovery_story(const Recovery& recovery, bool captured);
+
+/// `freed at event 9 (phase train) by the garbage collector`.
+std::string death_phrase(const HoleOrigin& origin);
+
+/// The device, and what of it and the trace is measured, assumed or constructed.
+std::string basis_sentence(const Header& header, const PoolSettings& settings);
+
+}  // namespace hbmsim
