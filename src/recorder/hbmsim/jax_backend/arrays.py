@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax._src.array import ArrayImpl
+from jax._src.sharding_impls import SingleDeviceSharding
 
 from hbmsim.ledger import HOST, Buffer, Death, Ledger, Shard
 from hbmsim.shapes import Shape, element_type
@@ -80,7 +81,7 @@ class ArrayTracker:
         devices = sharding._addressable_device_assignment
         if not devices or devices[0] not in self.pools:
             return Located(array, [], [])
-        if type(sharding) is jax.sharding.SingleDeviceSharding:
+        if type(sharding) is SingleDeviceSharding:
             shards = [array]
         else:
             # An array keeps the shard objects that it hands out, so ask a clone where JAX can.

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.sharding_impls import SingleDeviceSharding
 
 from hbmsim.jax_backend.programs import Program
 from hbmsim.shapes import dtype_name
@@ -74,7 +75,7 @@ class SkippedResults:
             aval = jax.core.ShapedArray(shape.dimensions, dtype)
             shards = []
             for device in program.executable.local_devices():
-                where = jax.sharding.SingleDeviceSharding(device, memory_kind=sharding.memory_kind)
+                where = SingleDeviceSharding(device, memory_kind=sharding.memory_kind)
                 shards.append(put(aval, where, [untouched_zeros(aval.shape, dtype)], [device]))
             self._shards.append(shards)
 

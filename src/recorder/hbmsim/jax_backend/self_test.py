@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax._src.interpreters import pxla
 from jax._src.lib import xla_client
+from jax._src.sharding_impls import SingleDeviceSharding
 
 from hbmsim.errors import RecorderError
 from hbmsim.trace_file import Event
@@ -50,7 +51,7 @@ def run_self_test(events: list[Event], settle: Callable[[], object]) -> bool:
     births = caused("alloc", lambda: held.append(jax.device_put(ones, devices[0])))
     require(len(births) == 1 and births[0]["shape"] == "f32[1,8]", "a transfer to a device")
     if len(devices) > 1:
-        elsewhere = jax.sharding.SingleDeviceSharding(devices[1])
+        elsewhere = SingleDeviceSharding(devices[1])
         move = [elsewhere], [None], [xla_client.ArrayCopySemantics.REUSE_INPUT], held
         require(caused("alloc", lambda: pxla.shard_args(*move)), "a copy between devices")
 
