@@ -55,6 +55,9 @@ class Allocator {
 
   /// Policies without regions ignore them. Fails if the range is not free.
   virtual bool adopt(const Region& /*region*/) { return true; }
+
+  /// Gives back the regions that hold no block.
+  virtual void empty_cache() {}
 };
 
 }  // namespace hbmsim

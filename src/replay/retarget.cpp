@@ -1,5 +1,6 @@
 #include "replay/retarget.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"
@@ -36,6 +37,7 @@ class RetargetingSink final : public EventSink {
       if (event.op == Op::region) return true;
       if (event.op == Op::resident) copy.op = Op::alloc;
       copy.fixed = copy.fixed || event.op == Op::resident;
+      if (copy.bytes) *copy.bytes -= std::min(*copy.bytes, event.unseen_free);
       copy.unseen_free = 0;
     }
     return sink_.accept(copy);

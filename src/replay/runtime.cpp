@@ -20,7 +20,8 @@ bool Runtime::apply_other(const Action& action) {
     case Op::resident:
       return place_resident(action);
     case Op::region:
-      return adopt_region(action);
+      adopt_region(action);
+      return true;
     case Op::unload:
       unload(pools_[action.pool], action.buffer);
       return true;
@@ -80,7 +81,8 @@ std::optional<Address> Runtime::address_at_depth(const Action& action) {
 
 bool Runtime::place_resident(const Action& action) {
   Pool& pool = pools_[action.pool];
-  if (action.bytes == 0 || !pool.settings_.inherits_layout()) return allocate(action);
+  if (action.bytes == 0 || !pool.settings_.inherits_layout()) return allocate_resident(action);
+  if (pool.settings_.recorded_policy->has_regions) return place_in_region(action);
   if (!address_at_depth(action)) return false;
   // Under a coarser granule than the capture's, rounding makes neighbours collide. Each then goes
   // to the next free place below.
@@ -98,18 +100,6 @@ bool Runtime::place_resident(const Action& action) {
   }
   const Bytes unseen = round_down(action.unseen_free, pool.granule_);
   record(action, *block, size - unseen, block->size - unseen);
-  return true;
-}
-
-bool Runtime::adopt_region(const Action& action) {
-  Pool& pool = pools_[action.pool];
-  if (action.bytes == 0 || !pool.settings_.inherits_layout()) return true;
-  const auto addr = address_at_depth(action);
-  if (!addr) return false;
-  const Bytes size = round_up(action.bytes, pool.granule_);
-  if (!pool.allocator_->adopt({*addr, size, action.flag, action.stream})) {
-    throw InputError("this region overlaps another; check its 'depth'");
-  }
   return true;
 }
 

@@ -54,6 +54,10 @@ class Pool {
   Bytes allocated_ = 0;
   Bytes demand_ = 0;
   std::vector<Handle> images_;
+  /// Added to a recorded depth. It is not 0 where one region fills the pool at any capacity.
+  Bytes depth_shift_ = 0;
+  /// The depth from which the recorded regions could not be laid out.
+  Bytes layout_end_ = kUnlimited;
   PoolSettings settings_;
 };
 
@@ -119,7 +123,9 @@ class Runtime {
   void release(Handle buffer);
   bool apply_other(const Action& action);
   bool place_resident(const Action& action);
-  bool adopt_region(const Action& action);
+  bool place_in_region(const Action& action);
+  bool allocate_resident(const Action& action);
+  void adopt_region(const Action& action);
   std::optional<Address> address_at_depth(const Action& action);
   void record(const Action& action, Block block, Bytes demand, Bytes allocated);
   bool reserve(Pool& pool, Bytes size);

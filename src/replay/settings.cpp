@@ -57,6 +57,7 @@ PoolSettings resolve_settings(const Header& header, const Overrides& overrides,
     if (!settings.recorded_top && settings.capacity) {
       settings.recorded_top = round_down(*settings.capacity, settings.granule);
     }
+    settings.recorded_capacity = settings.capacity;
     settings.recorded_granule = settings.granule;
     settings.policy = settings.recorded_policy;
     if (overrides.device) {

@@ -43,6 +43,7 @@ struct PoolSettings {
   /// The policy that made the trace's addresses and depths, and the top of memory as it saw it.
   const Policy* recorded_policy = nullptr;
   std::optional<Bytes> recorded_top;
+  std::optional<Bytes> recorded_capacity;
   Bytes recorded_granule = kDefaultGranule;
   /// False if `only_pool` names another.
   bool selected = true;
