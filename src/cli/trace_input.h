@@ -4,9 +4,16 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "trace/program_override.h"
 #include "trace/source.h"
 
 namespace hbmsim {
+
+/// --temp and --programs.
+std::vector<Option> program_options();
+
+/// What those two ask for: first the file's sizes, then each --temp.
+std::vector<ProgramOverride> program_overrides_from(const Arguments& arguments);
 
 /// TRACE, then `own`, then the options of every command that replays a trace.
 std::vector<Option> with_trace_options(std::vector<Option> own);

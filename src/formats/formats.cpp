@@ -5,6 +5,7 @@
 #include "formats/minimalloc.h"
 #include "formats/native/reader.h"
 #include "formats/unreadable.h"
+#include "formats/xla/buffer_assignment.h"
 #include "formats/xprof/memory_profile.h"
 #include "formats/xprof/xplane.h"
 
@@ -14,6 +15,8 @@ std::span<const Format> all_formats() {
   static constexpr auto kFormats = std::to_array<Format>({
       {"native", "hbmsim's own trace, in JSON Lines", is_native_trace, open_native_trace},
       {"xprof-json", "XProf's memory profile, in JSON", is_memory_profile, open_memory_profile},
+      {"xla-buffers", "an XLA dump's *buffer-assignment.txt", is_buffer_assignment,
+       open_buffer_assignment},
       {"minimalloc", "MiniMalloc's CSV of lifetimes", is_minimalloc, open_minimalloc},
       {"xplane", "a profiler capture, *.xplane.pb, or a folder of them", is_xplane, open_xplane},
   });

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace hbmsim {
+
+/// Appends `raw` to `clean` without colour codes, JSON and HTML escapes, Markdown emphasis, frames
+/// and runs of blanks. Returns how much it used: unless `raw` is the last piece, it leaves an end
+/// that may hold half an escape.
+std::size_t clean_log_text(std::string_view raw, bool last, std::string& clean);
+
+}  // namespace hbmsim

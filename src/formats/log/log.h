@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/log/compilations.h"
+#include "formats/log/memory_errors.h"
+#include "io/input.h"
+
+namespace hbmsim {
+
+/// All that a log says about memory.
+struct LogContents {
+  std::vector<LoggedError> errors;
+  std::vector<ProgramSize> programs;
+  std::optional<RecompilationLeak> leak;
+  std::vector<std::string> notes;
+};
+
+/// Reads a log of any size in one pass.
+LogContents read_log(const Input& input);
+
+/// A file, `-` for standard input, or else the text itself. What looks like the name of a missing
+/// file is an InputError.
+Input open_file_or_text(const std::string& path_or_text);
+
+}  // namespace hbmsim

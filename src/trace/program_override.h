@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/source.h"
+
+namespace hbmsim {
+
+struct ProgramOverride {
+  /// `train_step` names `jit_train_step` and its recompilations, such as `jit_train_step#2`.
+  /// Empty means the program with the largest temp.
+  std::string program{};
+  std::optional<Bytes> temp{};
+  std::optional<Bytes> image{};
+  /// The new `temp_basis`. Empty clears it.
+  std::string basis{};
+  /// For one of a dump's many programs, which need not all be in the trace.
+  bool may_be_absent = false;
+};
+
+/// The ids that `name` means: none, or compilations of one function. If it could mean several
+/// functions, throws an InputError that lists them.
+std::vector<std::string> match_programs(std::string_view name, const std::vector<std::string>& ids);
+
+/// `source` with other program sizes, and notes that say so. Later overrides beat earlier ones.
+/// An unknown or ambiguous name is an InputError that lists the trace's programs.
+std::unique_ptr<TraceSource> override_programs(std::unique_ptr<TraceSource> source,
+                                               const std::vector<ProgramOverride>& overrides);
+
+}  // namespace hbmsim
