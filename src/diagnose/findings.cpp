@@ -72,6 +72,7 @@ void take_totals(Survey& survey, Survey whole, const TraceSource& source,
   whole.findings.recoveries = std::move(findings.recoveries);
   // A captured recovery is told as the real device saw it, if the replay got that far.
   whole.findings.captured_recoveries.listed = std::move(findings.captured_recoveries.listed);
+  whole.growth.steps_at_failure = std::move(survey.growth.steps);
   survey = std::move(whole);
 }
 
@@ -156,6 +157,7 @@ Findings diagnose_trace(const TraceSource& source, const Overrides& overrides) {
   search_required_capacities(findings, source, overrides);
   show_at_required_capacity(findings, source);
   show_host_at_peak(findings);
+  findings.growth = judge_growth(survey.growth, findings, source, overrides);
 
   const auto has_limit = [](const PoolFindings& pool) {
     return pool.settings.capacity.has_value();

@@ -6,6 +6,7 @@
 
 #include "diagnose/failure.h"
 #include "diagnose/fidelity.h"
+#include "diagnose/growth.h"
 #include "diagnose/hole_origins.h"
 
 namespace hbmsim {
@@ -90,6 +91,8 @@ struct Findings {
   RecoveryLog recoveries;
   RecoveryLog captured_recoveries;
   std::optional<Fidelity> fidelity;
+  /// Empty for a steady run.
+  std::vector<Growth> growth;
   /// What is inferred, assumed or a what-if, as sentences.
   std::vector<std::string> notes;
   /// Replays the trace exactly as these findings saw it.

@@ -17,6 +17,7 @@ constexpr std::size_t kMaxTraceNotes = 20;
 class Surveyor final : public ReplayObserver {
  public:
   void applied(Replayer& replay, const Event& event, const Action& action) override {
+    growth_.applied(replay, event, action);
     if (!has_pool(action.op)) return note_run_event(event);
     PoolState& state = state_of(replay, action.pool);
     if (action.op == Op::alloc) {
@@ -87,6 +88,7 @@ class Surveyor final : public ReplayObserver {
       if (!program.images.empty())
         survey_.programs_by_basis[program.temp_basis].push_back(program.id);
     }
+    survey_.growth = growth_.finish(replay);
     return std::move(survey_);
   }
 
@@ -181,6 +183,7 @@ class Surveyor final : public ReplayObserver {
   }
 
   Survey survey_;
+  GrowthWatch growth_;
   std::vector<PoolState> pools_;
   StringTable phase_names_;
   std::uint32_t phase_ = StringTable::kEmpty;

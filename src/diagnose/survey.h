@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "diagnose/findings.h"
+#include "diagnose/growth_watch.h"
 
 namespace hbmsim {
 
 /// What one streaming pass can find.
 struct Survey {
-  /// With `required_capacity` as the deepest footprint, and no notes or fidelity.
+  /// With `required_capacity` as the deepest footprint, and no notes, fidelity or growth.
   Findings findings;
   /// How many events carry a recorded address, and whether any carries a device's counters.
   std::int64_t recorded_addresses = 0;
@@ -18,6 +19,7 @@ struct Survey {
   /// The ids of the programs that ran, by the `temp_basis` that they declare.
   std::map<std::string, std::vector<std::string>> programs_by_basis;
   std::vector<std::string> trace_notes;
+  GrowthEvidence growth;
 };
 
 Survey survey_trace(const TraceSource& source, const Overrides& overrides);

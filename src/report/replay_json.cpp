@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "report/growth_report.h"
 #include "report/wording.h"
 
 namespace hbmsim {
@@ -125,6 +126,20 @@ Json fidelity_json(const Fidelity& fidelity) {
            })}};
 }
 
+Json growth_json(const Growth& growth) {
+  return {{"pool", growth.pool},
+          {"site", or_null(growth.site)},
+          {"bytes_per_step", growth.bytes_per_step},
+          {"fails_at_step", growth.end ? Json(growth.end->step) : Json()},
+          {"basis", growth.end ? Json(name_of(growth.end->basis)) : Json()},
+          {"kind", name_of(growth.kind)},
+          {"name", or_null(growth.name)},
+          {"steps_seen", growth.steps_seen},
+          {"step_program", or_null(growth.step_program)},
+          {"text", growth_sentence(growth, pool_phrase(growth.pool))},
+          {"remedy", growth_remedy(growth)}};
+}
+
 }  // namespace
 
 Json json_of(const Ledger& ledger) {
@@ -149,6 +164,7 @@ Json json_of(const Findings& findings) {
                {"recoveries", findings.recoveries.count},
                {"failure", findings.failure ? failure_json(*findings.failure) : Json()},
                {"pools", json_array(findings.pools, pool_json)},
+               {"growth", json_array(findings.growth, growth_json)},
                {"simulated_recoveries", recoveries_json(findings.recoveries, false)},
                {"captured_recoveries", recoveries_json(findings.captured_recoveries, true)},
                {"notes", findings.notes}};

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/growth_report.h"
 #include "report/heap_text.h"
 #include "report/wording.h"
 
@@ -133,7 +134,8 @@ void write_fidelity(TextPage& page, const Fidelity& fidelity) {
 }  // namespace
 
 void write_replay_verdict(TextPage& page, const Findings& findings) {
-  const bool smooth = findings.fits == true && findings.recoveries.count == 0;
+  const bool smooth = findings.fits == true && findings.recoveries.count == 0 &&
+                      growth_verdict(findings.growth, false).empty();
   page.verdict(replay_verdict(findings), findings.failure ? Tone::bad
                                          : smooth         ? Tone::good
                                                           : Tone::neutral);
@@ -141,6 +143,7 @@ void write_replay_verdict(TextPage& page, const Findings& findings) {
 }
 
 void write_replay_details(TextPage& page, const Findings& findings) {
+  write_growth(page, findings.growth);
   write_recoveries(page, findings.captured_recoveries, true);
   write_recoveries(page, findings.recoveries, false);
   if (const PoolFindings* pool = findings.worst_pool()) {
@@ -188,6 +191,11 @@ void write_replay_ending(TextPage& page, const Findings& findings, std::string_v
   }
   page.notes(notes);
   if (!findings.failure && findings.recoveries.count == 0) return;
+  // No order of events cures a leak, and its remedy has been given.
+  if (!findings.growth.empty() && findings.growth.front().causes_failure &&
+      findings.growth.front().kind != GrowthKind::fragmentation) {
+    return;
+  }
   page.heading(findings.failure ? "Next: find the change that makes it fit"
                                 : "Next: find a plan that avoids the stalls");
   page.line(fmt::format("hbmsim search {}", arguments));

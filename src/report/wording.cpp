@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/growth_report.h"
 
 namespace hbmsim {
 namespace {
@@ -32,6 +33,31 @@ std::string blockers_phrase(const std::vector<HeapBuffer>& blockers) {
   return blockers.size() == 1 ? "The blocker was " + buffer
                               : fmt::format("{} were in the way, the lowest being {}",
                                             count_of(std::ssize(blockers), "blocker"), buffer);
+}
+
+std::string fit_verdict(const Findings& findings) {
+  if (findings.failure) return failure_verdict(*findings.failure);
+  const PoolFindings* worst = findings.worst_pool();
+  if (worst == nullptr) return "The trace allocates nothing.";
+  const std::string pool = pool_phrase(worst->settings.name);
+  const std::string needs =
+      worst->required_capacity ? format_size(*worst->required_capacity) : "more than any capacity";
+  if (findings.recoveries.count > 0) {
+    return fmt::format("Fits only through {}: to run without stalls {} needs {}, and it has {}.",
+                       count_of(findings.recoveries.count, "recovery", "recoveries"), pool, needs,
+                       format_size(worst->settings.capacity.value_or(0)));
+  }
+  const std::string moment = position_phrase(worst->tightest.heap.at);
+  if (!findings.fits) {
+    return fmt::format("Needs {} on {}, at {}; no capacity was given to judge that against.", needs,
+                       pool, moment);
+  }
+  const std::int64_t captured = findings.captured_recoveries.count;
+  return fmt::format("Fits, with a margin of {} on {} at its tightest, {}{}.",
+                     format_size(std::max<Bytes>(worst->margin().value_or(0), 0)), pool, moment,
+                     captured == 0 ? ""
+                                   : fmt::format(", but the real runtime needed {} to get there",
+                                                 count_of(captured, "recovery", "recoveries")));
 }
 
 }  // namespace
@@ -72,28 +98,7 @@ std::string request_phrase(const Obstruction& obstruction) {
 }
 
 std::string replay_verdict(const Findings& findings) {
-  if (findings.failure) return failure_verdict(*findings.failure);
-  const PoolFindings* worst = findings.worst_pool();
-  if (worst == nullptr) return "The trace allocates nothing.";
-  const std::string pool = pool_phrase(worst->settings.name);
-  const std::string needs =
-      worst->required_capacity ? format_size(*worst->required_capacity) : "more than any capacity";
-  if (findings.recoveries.count > 0) {
-    return fmt::format("Fits only through {}: to run without stalls {} needs {}, and it has {}.",
-                       count_of(findings.recoveries.count, "recovery", "recoveries"), pool, needs,
-                       format_size(worst->settings.capacity.value_or(0)));
-  }
-  const std::string moment = position_phrase(worst->tightest.heap.at);
-  if (!findings.fits) {
-    return fmt::format("Needs {} on {}, at {}; no capacity was given to judge that against.", needs,
-                       pool, moment);
-  }
-  const std::int64_t captured = findings.captured_recoveries.count;
-  return fmt::format("Fits, with a margin of {} on {} at its tightest, {}{}.",
-                     format_size(std::max<Bytes>(worst->margin().value_or(0), 0)), pool, moment,
-                     captured == 0 ? ""
-                                   : fmt::format(", but the real runtime needed {} to get there",
-                                                 count_of(captured, "recovery", "recoveries")));
+  return fit_verdict(findings) + growth_verdict(findings.growth, findings.failure.has_value());
 }
 
 std::string recovery_story(const Recovery& recovery, bool captured) {

@@ -19,7 +19,7 @@ std::string position_phrase(const Position& at);
 /// `train_step asks to reserve 11.35G`.
 std::string request_phrase(const Obstruction& obstruction);
 
-/// The one sentence that answers "does it fit?".
+/// The sentence that answers "does it fit?", and a second if growth bears on that.
 std::string replay_verdict(const Findings& findings);
 
 /// What happened in a recovery, simulated or captured.

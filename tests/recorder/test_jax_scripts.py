@@ -1,9 +1,12 @@
 """Whole scripts, recorded as a user records them."""
 
 import importlib.util
+import json
+import os
 import re
 import signal
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -171,3 +174,14 @@ def test_compile_for_agrees_with_compiling_for_the_tpu_directly(launcher, no_net
     assert len(shapes) == 16 and all(re.fullmatch(r"f32\[1,8192,70\]\{.*:T.*\}", s) for s in shapes)
     assert f"The TPU compiler refused {too_large['id']}" in trace.notes
     assert too_large["temp"] >= 4 * 2**34 and too_large["temp_basis"] == "tpu"
+
+
+@pytest.mark.skipif(not os.environ.get("HBMSIM"), reason="HBMSIM does not name the binary")
+@pytest.mark.parametrize(
+    ("script", "kind"), [("keeps_outputs.py", "never_freed"), ("recompiles.py", "recompilation")]
+)
+def test_replay_names_the_line_that_leaks(launcher, script, kind):
+    launcher.record(SCRIPTS / script)
+    command = [os.environ["HBMSIM"], "replay", launcher.output, "--json"]
+    growth = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["growth"]
+    assert (growth[0]["kind"], growth[0]["site"]) == (kind, launcher.site_of("= train_step("))
