@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "base/error.h"
 
 namespace hbmsim {
 
@@ -52,6 +53,10 @@ class Allocator {
   virtual Bytes reservable() const = 0;
 
   virtual Bytes largest_hole() const = 0;
+
+  /// Becomes a copy of an allocator of the same policy, whose blocks are then valid here too.
+  /// Searches ask this of top-anchored policies only.
+  virtual void copy_from(const Allocator& /*other*/) { ensure(false, "this policy can be copied"); }
 
   /// Policies without regions ignore them. Fails if the range is not free.
   virtual bool adopt(const Region& /*region*/) { return true; }

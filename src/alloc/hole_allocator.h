@@ -28,7 +28,7 @@ struct Choice {
 template <typename Strategy>
 class HoleAllocator final : public Allocator {
  public:
-  explicit HoleAllocator(Arena arena, Strategy strategy = {}) : strategy_(std::move(strategy)) {
+  explicit HoleAllocator(Arena arena) {
     spans_.add({.size = arena.capacity, .above = kTop, .is_hole = true});
     spans_.add({.addr = {arena.capacity}, .below = kBottomHole});
   }
@@ -74,6 +74,13 @@ class HoleAllocator final : public Allocator {
 
   Bytes largest_hole() const override {
     return std::max(spans_[kBottomHole].size, strategy_.largest(spans_));
+  }
+
+  void copy_from(const Allocator& other) override {
+    const auto& twin = static_cast<const HoleAllocator&>(other);
+    spans_ = twin.spans_;
+    strategy_ = twin.strategy_;
+    by_address_life_ = 0;
   }
 
  private:

@@ -4,6 +4,20 @@
 
 namespace hbmsim {
 
+SizeIndex& SizeIndex::operator=(const SizeIndex& other) {
+  if (this == &other) return *this;
+  constexpr unsigned kNone = SizeClasses::kNone;
+  for (unsigned at = classes_.first_from(0); at != kNone; at = classes_.first_from(at + 1)) {
+    bin(at).best.clear();
+    bin(at).worse.clear();
+  }
+  classes_ = other.classes_;
+  for (unsigned at = classes_.first_from(0); at != kNone; at = classes_.first_from(at + 1)) {
+    open_bin(at) = other.bin(at);
+  }
+  return *this;
+}
+
 SizeIndex::Chunk& SizeIndex::chunk_for(Bin& bin, const Span& hole) {
   if (is_worse(bin.worse.back().back(), hole)) return bin.best;
   return *std::partition_point(bin.worse.begin(), bin.worse.end(),

@@ -67,6 +67,11 @@ class SizeClasses {
 /// Holes in order of preference for best fit: the smallest first, and among equals the highest.
 class SizeIndex {
  public:
+  SizeIndex() = default;
+  SizeIndex(const SizeIndex&) = delete;
+  /// Takes time for each hole, not for each class, and keeps its memory.
+  SizeIndex& operator=(const SizeIndex& other);
+
   void add(const Span& hole, SpanIndex index);
   void remove(const Span& hole);
 
@@ -100,6 +105,13 @@ class SizeIndex {
   Bin& bin(unsigned size_class) const {
     return (*levels_[size_class / SizeClasses::kPerLevel])[size_class % SizeClasses::kPerLevel];
   }
+  Bin& open_bin(unsigned size_class) {
+    auto& level = levels_[size_class / SizeClasses::kPerLevel];
+    if (!level) [[unlikely]] {
+      level = std::make_unique<Level>();
+    }
+    return (*level)[size_class % SizeClasses::kPerLevel];
+  }
   static Chunk& chunk_for(Bin& bin, const Span& hole);
   static void split_chunk(Bin& bin, Chunk& chunk);
   static void drop_chunk(Bin& bin, Chunk& chunk);
@@ -111,12 +123,8 @@ class SizeIndex {
 
 inline void SizeIndex::add(const Span& hole, SpanIndex index) {
   const unsigned size_class = SizeClasses::of(hole.size);
-  auto& level = levels_[size_class / SizeClasses::kPerLevel];
-  if (!level) [[unlikely]] {
-    level = std::make_unique<Level>();
-  }
   classes_.set(size_class);
-  Bin& holes = bin(size_class);
+  Bin& holes = open_bin(size_class);
   Chunk& chunk = holes.worse.empty() ? holes.best : chunk_for(holes, hole);
   chunk.emplace_back();
   auto at = chunk.end() - 1;

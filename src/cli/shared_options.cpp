@@ -73,7 +73,8 @@ std::unique_ptr<OutputFile> output_from(const Arguments& arguments, std::string_
 }
 
 void print_report(const Arguments& arguments, std::string_view report) {
-  for (const std::string_view option : {"--output", "--timeline", "--csv", "--html", "--svg"}) {
+  for (const std::string_view option :
+       {"--output", "--order", "--timeline", "--csv", "--html", "--svg"}) {
     if (arguments.text(option) == "-" || arguments.text(option) == "/dev/stdout") return;
   }
   print(report);

@@ -11,6 +11,32 @@ Pool::Pool(PoolSettings settings)
   if (!settings_.is_host()) allocator_ = settings_.policy->make({capacity_, granule_});
 }
 
+void Pool::copy_from(const Pool& other) {
+  if (allocator_) allocator_->copy_from(*other.allocator_);
+  reserved_ = other.reserved_;
+  allocated_ = other.allocated_;
+  demand_ = other.demand_;
+  images_ = other.images_;
+}
+
+void Runtime::save(Checkpoint& checkpoint) const {
+  checkpoint.images_.clear();
+  for (std::size_t i = 0; i < pools_.size(); ++i) {
+    if (i == checkpoint.pools_.size()) checkpoint.pools_.emplace_back(pools_[i].settings_);
+    checkpoint.pools_[i].copy_from(pools_[i]);
+    for (const Handle image : pools_[i].images_) checkpoint.images_.push_back(placements_[image]);
+  }
+}
+
+void Runtime::restore(const Checkpoint& checkpoint) {
+  auto saved_image = checkpoint.images_.begin();
+  for (std::size_t i = 0; i < pools_.size(); ++i) {
+    for (const Handle image : pools_[i].images_) placements_[image].live = false;
+    pools_[i].copy_from(checkpoint.pools_[i]);
+    for (const Handle image : pools_[i].images_) placements_[image] = *saved_image++;
+  }
+}
+
 bool Runtime::apply_other(const Action& action) {
   switch (action.op) {
     case Op::run:

@@ -47,6 +47,8 @@ class Pool {
  private:
   friend class Runtime;
 
+  void copy_from(const Pool& other);
+
   std::unique_ptr<Allocator> allocator_;
   Bytes capacity_;
   Bytes granule_;
@@ -92,6 +94,18 @@ class Runtime {
     release(action.buffer);
     return true;
   }
+
+  /// The pools at one instant, to come back to.
+  class Checkpoint {
+    friend class Runtime;
+    std::vector<Pool> pools_;
+    std::vector<Placement> images_;
+  };
+
+  /// Both take time for the live buffers only. `restore` needs top-anchored pools, and a handle for
+  /// each buffer of the whole trace; `is_live` is then right for images alone.
+  void save(Checkpoint& checkpoint) const;
+  void restore(const Checkpoint& checkpoint);
 
   const Refusal& refusal() const { return refusal_; }
 

@@ -21,6 +21,11 @@ void Trace::add(const Event& event) {
   events_.push_back(copy);
 }
 
+void Trace::relabel(std::size_t index, std::string_view name, std::string_view role) {
+  if (!name.empty()) events_[index].name = strings_.keep(name);
+  if (!role.empty()) events_[index].role = strings_.keep(role);
+}
+
 std::span<const Id> Trace::keep(std::span<const Id> ids) {
   if (ids.empty()) return {};
   std::vector<Id>& list = id_lists_.emplace_back(ids.begin(), ids.end());

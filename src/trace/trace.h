@@ -18,6 +18,9 @@ class Trace final : public TraceSource {
   /// Appends a copy of the event and of all that it points to.
   void add(const Event& event);
 
+  /// Sets those of an event's name and role that are not empty.
+  void relabel(std::size_t index, std::string_view name, std::string_view role);
+
   const std::vector<Event>& events() const { return events_; }
 
   const std::string& name() const override { return name_; }

@@ -1,0 +1,97 @@
+#include "search/search.h"
+
+#include <csignal>
+
+#include "base/units.h"
+#include "cli/shared_options.h"
+#include "cli/trace_input.h"
+#include "cli/trace_output.h"
+#include "cli/trial_options.h"
+#include "io/console.h"
+#include "report/search_report.h"
+
+namespace hbmsim {
+namespace {
+
+std::atomic<bool> search_interrupted = false;
+
+/// The first Ctrl-C ends the search with its best, and a second ends the process.
+void stop_search_on_interrupt() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { search_interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+SearchResult search_with_progress(const TraceSource& source, const Overrides& overrides,
+                                  SearchOptions options) {
+  ProgressBar bar("searching");
+  options.progress = [&](double share, Bytes best) {
+    bar.update(share, "best " + format_size(best));
+  };
+  options.interrupted = &search_interrupted;
+  stop_search_on_interrupt();
+  return search_trace(source, overrides, options);
+}
+
+ExitStatus run_search(const Arguments& arguments) {
+  const Overrides overrides = overrides_from(arguments);
+  const TrialOptions trials = trial_options_from(arguments, SearchOptions().trials);
+  const SearchOptions options{.seconds = arguments.positive_number("--time"),
+                              .budget = arguments.integer("--budget", 1),
+                              .seed = trials.seed,
+                              .order_only = arguments.has("--order-only"),
+                              .minimize = arguments.has("--minimize"),
+                              .trials = trials.trials,
+                              .lag = trials.lag};
+  const auto source = open_trace_argument(arguments, arguments.value("TRACE"));
+  const auto fixed_trace = output_from(arguments, "--output");
+  const auto order_file = output_from(arguments, "--order");
+
+  const SearchResult result = search_with_progress(*source, overrides, options);
+  const bool fits = result.outcome == Outcome::fixed || result.outcome == Outcome::already_fits;
+  if (fixed_trace && (fits || options.minimize)) {
+    save_trace(result.best, *fixed_trace, overrides.only_pool.value_or(""));
+  } else if (fixed_trace) {
+    inform(fixed_trace->path() +
+           " is not written, since nothing fits; --minimize writes the best order anyway");
+  }
+  if (order_file) {
+    order_file->write(order_listing(result));
+    order_file->commit();
+  }
+
+  if (arguments.has("--json")) {
+    print_report(arguments, json_document(json_of(result)));
+  } else {
+    TextPage page;
+    write_search(page, result, trace_arguments(arguments));
+    print_report(arguments, page.str());
+  }
+  return arguments.has("--check") && !fits ? ExitStatus::does_not_fit : ExitStatus::answered;
+}
+
+}  // namespace
+
+Command search_command() {
+  return {
+      "search",
+      "What do I change so that it fits?",
+      "Finds up to three short plans that make the run fit, and proves each by replaying it.\n"
+      "Ctrl-C stops the search and shows the best so far.",
+      {"hbmsim search traces/dalle-mini-checkpoint.jsonl -o fixed.jsonl",
+       "hbmsim search run.jsonl --order-only --minimize --time 60"},
+      with_trace_options(with_trial_options(
+          {trace_output_option(false, "Write the trace under the first plan"),
+           json_option(),
+           {"--check", "", "Exit with status 1 if no plan fits"},
+           {"--time", "SECONDS", "Stop after this long (default: 10, or no limit with --budget)"},
+           {"--budget", "REPLAYS", "Stop after this many replays; the result is then repeatable"},
+           {"--order-only", "", "Only reorder; make no edits"},
+           {"--minimize", "", "Go on past the first fit, toward the least required capacity"},
+           {"--order", "FILE", "Write the order that the first plan prescribes, one name a line"}},
+          "Try each plan against this many variations of the run (default: 32)")),
+      run_search};
+}
+
+}  // namespace hbmsim

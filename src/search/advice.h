@@ -1,0 +1,13 @@
+#pragma once
+
+#include "search/change.h"
+
+namespace hbmsim {
+
+/// A change in the user's terms, with sizes as they are on `pool`. The gain is left at 0.
+Step describe_change(const RunModel& model, const Change& change, PoolIndex pool);
+
+/// Allocating later is prefetching less, if what moves is a queue of batches.
+bool is_prefetch(const RunModel& model, const Change& change);
+
+}  // namespace hbmsim

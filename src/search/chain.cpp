@@ -1,0 +1,238 @@
+#include "search/chain.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "replay/schedule.h"
+#include "search/score.h"
+
+namespace hbmsim {
+double tune(const char* name, double fallback);
+namespace {
+
+/// A try is given up once it is worse than the accepted order by this share of the cost to come.
+const double kHopeShare = tune("HOPE", 0.1);
+const int kTriesAtCursor = (int)tune("TRIES", 2);
+
+}  // namespace
+
+Chain::Chain(const OrderSpace& space, Random random)
+    : space_(space), random_(random), runtime_(unlimited_runtime(space.model())) {
+  const RunModel& model = space.model();
+  for (const Unit& unit : space.units()) {
+    task_starts_.push_back(static_cast<std::uint32_t>(tasks_.size()));
+    for (const EventIndex event : space.events(unit)) {
+      const Action& action = model.action(event);
+      if (!touches_memory(action.op) || !model.is_judged(action.pool)) continue;
+      tasks_.push_back(
+          {action, runtime_.pools()[action.pool].capacity() - model.limit(action.pool)});
+    }
+  }
+  task_starts_.push_back(static_cast<std::uint32_t>(tasks_.size()));
+  if (model.buffer_count() > 0) addresses_.grow_to(handle_at(model.buffer_count() - 1));
+  if (model.is_top_anchored()) runtime_.save(empty_);
+  position_of_.resize(space.units().size());
+  gap_at_.resize(space.units().size() + 1);
+  accepted_.resize(space.units().size());
+  tried_.resize(space.units().size());
+}
+
+void Chain::start_from(const Order& order) {
+  order_ = order;
+  reindex(0, order_.size() - 1);
+  climate_.scale = 0;
+}
+
+void Chain::reindex(std::size_t first, std::size_t last) {
+  for (std::size_t at = first; at <= last; ++at) {
+    position_of_[order_[at]] = static_cast<std::uint32_t>(at);
+    gap_at_[at + 1] = gap_at_[at] + (space_.units()[order_[at]].is_anchor ? 1 : 0);
+  }
+}
+
+void Chain::note_best(Bytes excess) {
+  if (excess >= best_excess_) return;
+  best_excess_ = excess;
+  best_order_ = order_;
+}
+
+Chain::Result Chain::replay_unit(UnitIndex unit, std::int64_t& displaced) {
+  Result result;
+  for (const Task& task : tasks_of(unit)) {
+    const Action& action = task.action;
+    if (!try_apply(runtime_, action)) return {HUGE_VAL, kUnlimited};
+    const Pool& pool = runtime_.pools()[action.pool];
+    Bytes lowest = 0;
+    if (action.op == Op::alloc || action.op == Op::free) {
+      const Block& block = runtime_.placement(action.buffer).block;
+      if (block.addr != addresses_[action.buffer]) displaced += action.op == Op::alloc ? 1 : -1;
+      if (action.op == Op::free) continue;
+      lowest = block.size > 0 ? block.addr.offset : pool.reservable();
+    } else {
+      // An image may be placed many times and has no one address, so the heaps count as different.
+      if (action.bytes > 0 && action.op == Op::run) displaced += INT32_MAX;
+      lowest = pool.reservable();
+    }
+    const Bytes excess = task.headroom - lowest + pool.reserved();
+    const double over =
+        static_cast<double>(std::max<Bytes>(excess - climate_.level, 0)) / climate_.scale;
+    result = {result.cost + over * over, std::max(result.excess, excess)};
+  }
+  return result;
+}
+
+/// Takes the results of the last try, from the cursor up to `end`, as the accepted ones.
+void Chain::accept(std::size_t end) {
+  for (std::size_t at = cursor_; at < end; ++at) {
+    const double change = tried_[at].cost - accepted_[at].cost;
+    total_cost_ += change;
+    cost_from_cursor_ += change;
+    at_peak_ += (tried_[at].excess >= best_excess_ ? 1 : 0) -
+                (accepted_[at].excess >= best_excess_ ? 1 : 0);
+    accepted_[at] = tried_[at];
+    for (const Task& task : tasks_of(order_[at])) {
+      if (task.action.op == Op::alloc)
+        addresses_[task.action.buffer] = runtime_.placement(task.action.buffer).block.addr;
+    }
+  }
+  if (at_peak_ > 0) return;
+  Bytes peak = -kUnlimited;
+  for (const Result& result : accepted_) peak = std::max(peak, result.excess);
+  note_best(peak);
+  at_peak_ = std::count_if(accepted_.begin(), accepted_.end(),
+                           [&](const Result& result) { return result.excess >= best_excess_; });
+}
+
+/// Replays the whole order under the present climate, and puts the cursor at its start.
+void Chain::rewind() {
+  cursor_ = 0;
+  if (!space_.model().is_top_anchored()) {
+    const Bytes excess = score_actions(space_.model(), space_.actions_of(order_)).excess;
+    total_cost_ = static_cast<double>(excess) / climate_.scale;
+    return note_best(excess);
+  }
+  runtime_.restore(empty_);
+  runtime_.save(at_cursor_);
+  std::int64_t displaced = 0;
+  for (std::size_t at = 0; at < order_.size(); ++at)
+    tried_[at] = replay_unit(order_[at], displaced);
+  std::fill(accepted_.begin(), accepted_.end(), Result{});
+  total_cost_ = cost_from_cursor_ = 0;
+  at_peak_ = 0;
+  accept(order_.size());
+}
+
+/// Moves on to the next unit that can start a move, or round to the start.
+void Chain::step_cursor() {
+  const bool replays = space_.model().is_top_anchored();
+  if (replays) runtime_.restore(at_cursor_);
+  const auto is_stuck = [&](std::size_t at) {
+    const Unit& unit = space_.units()[order_[at]];
+    if (space_.moves_across_anchors()) return false;
+    return unit.is_anchor || space_.units()[order_[at + 1]].is_anchor;
+  };
+  std::int64_t displaced = 0;
+  do {
+    if (replays) replay_unit(order_[cursor_], displaced);
+    cost_from_cursor_ -= accepted_[cursor_++].cost;
+  } while (cursor_ + 1 < order_.size() && is_stuck(cursor_));
+  // Nothing that follows the last costly event matters.
+  if (cursor_ + 1 >= order_.size() || (replays && cost_from_cursor_ <= total_cost_ * 1e-9)) {
+    cursor_ = 0;
+    cost_from_cursor_ = total_cost_;
+    if (replays) runtime_.restore(empty_);
+  }
+  if (replays) runtime_.save(at_cursor_);
+}
+
+bool Chain::can_go_to(std::size_t from, std::size_t to) const {
+  const Unit& unit = space_.units()[order_[from]];
+  if (unit.is_anchor || !space_.allows(unit, gap_at_[to > from ? to + 1 : to])) return false;
+  if (unit.partner == kNoUnit) return true;
+  return unit.is_free ? position_of_[unit.partner] < to : position_of_[unit.partner] > to;
+}
+
+std::optional<Chain::Move> Chain::draw_move() {
+  std::size_t reach = order_.size() - cursor_ - 1;
+  if (space_.moves_across_anchors()) {
+    // Near moves are the most likely to be legal, and far ones must be possible.
+    reach = std::min(reach, std::size_t{4} << random_.below(std::bit_width(reach) + 1));
+  } else {
+    const auto next_gap = std::upper_bound(gap_at_.begin() + static_cast<std::ptrdiff_t>(cursor_),
+                                           gap_at_.end(), gap_at_[cursor_]);
+    const auto in_gap = static_cast<std::size_t>(next_gap - gap_at_.begin()) - 1 - cursor_;
+    reach = in_gap > 0 ? in_gap - 1 : 0;
+  }
+  if (reach == 0) return std::nullopt;
+  const Move move{static_cast<Move::Kind>(random_.below(3)), cursor_ + 1 + random_.below(reach)};
+  const bool legal = (move.kind == Move::Kind::earlier || can_go_to(cursor_, move.far)) &&
+                     (move.kind == Move::Kind::later || can_go_to(move.far, cursor_));
+  return legal ? std::optional(move) : std::nullopt;
+}
+
+void Chain::permute(Move move, bool undo) {
+  const auto near = order_.begin() + static_cast<std::ptrdiff_t>(cursor_);
+  const auto far = order_.begin() + static_cast<std::ptrdiff_t>(move.far);
+  if (move.kind == Move::Kind::exchange) return std::iter_swap(near, far);
+  std::rotate(near, (move.kind == Move::Kind::later) != undo ? near + 1 : far, far + 1);
+}
+
+void Chain::try_move(Move move) {
+  permute(move, false);
+  runtime_.restore(at_cursor_);
+  const double allowed = -climate_.temperature * std::log(random_.fraction());
+  double worse_by = 0;
+  double to_come = cost_from_cursor_;
+  std::int64_t displaced = 0;
+  std::size_t at = cursor_;
+  for (; at < order_.size() && (at <= move.far || displaced != 0); ++at) {
+    tried_[at] = replay_unit(order_[at], displaced);
+    worse_by += tried_[at].cost - accepted_[at].cost;
+    to_come -= accepted_[at].cost;
+    if (at >= move.far && worse_by > allowed + kHopeShare * to_come) break;
+    if (tried_[at].excess == kUnlimited) break;
+  }
+  if (worse_by > allowed || (at < order_.size() && (at <= move.far || displaced != 0)))
+    return permute(move, true);
+  reindex(cursor_, move.far);
+  accept(at);
+}
+
+void Chain::try_move_by_bisection(Move move) {
+  permute(move, false);
+  const Bytes excess = score_actions(space_.model(), space_.actions_of(order_)).excess;
+  const double cost = static_cast<double>(excess) / climate_.scale;
+  if (cost > total_cost_) return permute(move, true);
+  total_cost_ = cost;
+  reindex(cursor_, move.far);
+  note_best(excess);
+}
+
+std::int64_t Chain::advance(const Climate& climate, std::int64_t tries, const Effort& effort) {
+  const bool same_costs = climate.level == climate_.level && climate.scale == climate_.scale;
+  climate_ = climate;
+  if (!same_costs) {
+    const std::size_t resume_at = cursor_;
+    rewind();
+    for (std::size_t before = 0;
+         cursor_ < resume_at && (before = cursor_, step_cursor(), cursor_ > before);) {
+    }
+  }
+  const bool incremental = space_.model().is_top_anchored();
+  std::int64_t made = 0;
+  // A draw that is not legal costs little, but it counts a little, so that this always ends.
+  for (std::int64_t draws = 0; made + draws / 64 < tries && best_excess_ > climate.goal;) {
+    if ((draws % 64 == 0 || !incremental) && effort.is_out_of_time()) break;
+    for (int i = 0; i < kTriesAtCursor; ++i, ++draws) {
+      const std::optional<Move> move = draw_move();
+      if (!move) continue;
+      incremental ? try_move(*move) : try_move_by_bisection(*move);
+      ++made;
+    }
+    step_cursor();
+  }
+  return std::max<std::int64_t>(made, 1);
+}
+
+}  // namespace hbmsim

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/random.h"
+#include "replay/runtime.h"
+#include "search/effort.h"
+#include "search/order_space.h"
+
+namespace hbmsim {
+
+/// What a chain aims at for a while.
+struct Climate {
+  /// The cost is the square of each event's excess over this, in units of `scale`.
+  Bytes level = 0;
+  double scale = 1;
+  double temperature = 0;
+  /// It stops at this excess.
+  Bytes goal = 0;
+};
+
+/// One run of simulated annealing over an order space.
+///
+/// It sweeps a cursor along the trace, and tries moves that start there. So each try replays from
+/// one checkpoint, and ends as soon as the heap is again as it was, or the cost is clearly worse.
+class Chain {
+ public:
+  Chain(const OrderSpace& space, Random random);
+
+  void start_from(const Order& order);
+
+  /// Makes up to `tries` moves, and returns how many.
+  std::int64_t advance(const Climate& climate, std::int64_t tries, const Effort& effort);
+
+  const Order& order() const { return order_; }
+  double cost() const { return total_cost_; }
+  const Order& best_order() const { return best_order_; }
+  Bytes best_excess() const { return best_excess_; }
+
+ private:
+  struct Move {
+    enum class Kind : std::uint8_t { later, earlier, exchange };
+    Kind kind;
+    /// The other end. One end is always the cursor.
+    std::size_t far;
+  };
+
+  /// An action on a judged pool.
+  struct Task {
+    Action action;
+    /// The pool's capacity less its limit.
+    Bytes headroom;
+  };
+
+  /// What the accepted order, or a try, gave at one position.
+  struct Result {
+    double cost = 0;
+    Bytes excess = -kUnlimited;
+  };
+
+  std::span<const Task> tasks_of(UnitIndex unit) const {
+    return std::span(tasks_).subspan(task_starts_[unit],
+                                     task_starts_[unit + 1] - task_starts_[unit]);
+  }
+  void rewind();
+  void step_cursor();
+  std::optional<Move> draw_move();
+  bool can_go_to(std::size_t from, std::size_t to) const;
+  void permute(Move move, bool undo);
+  void reindex(std::size_t first, std::size_t last);
+  Result replay_unit(UnitIndex unit, std::int64_t& displaced);
+  void try_move(Move move);
+  void try_move_by_bisection(Move move);
+  void accept(std::size_t end);
+  void note_best(Bytes excess);
+
+  const OrderSpace& space_;
+  Random random_;
+  Climate climate_;
+  std::vector<Task> tasks_;
+  std::vector<std::uint32_t> task_starts_;
+
+  Order order_;
+  std::vector<std::uint32_t> position_of_;
+  /// How many anchors stand before each position.
+  std::vector<std::uint32_t> gap_at_;
+  std::vector<Result> accepted_;
+  std::vector<Result> tried_;
+  /// Each buffer's address under the accepted order.
+  PerHandle<Address> addresses_;
+  double total_cost_ = 0;
+  double cost_from_cursor_ = 0;
+  /// How many positions are at least as high as the best order's peak.
+  std::int64_t at_peak_ = 0;
+
+  Runtime runtime_;
+  Runtime::Checkpoint empty_;
+  Runtime::Checkpoint at_cursor_;
+  std::size_t cursor_ = 0;
+
+  Order best_order_;
+  Bytes best_excess_ = kUnlimited;
+};
+
+}  // namespace hbmsim

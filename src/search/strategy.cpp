@@ -1,0 +1,166 @@
+#include "search/strategy.h"
+
+#include <algorithm>
+
+#include "search/annealer.h"
+#include "search/bounds.h"
+#include "search/exact.h"
+
+namespace hbmsim {
+namespace {
+
+using Freedom = OrderSpace::Freedom;
+
+class SearchStrategy {
+ public:
+  SearchStrategy(std::shared_ptr<const RunModel> model, const Overrides& overrides, Effort& effort)
+      : model_(std::move(model)),
+        overrides_(overrides),
+        effort_(effort),
+        options_(effort.options()),
+        statements_(*model_) {
+    given_ = {{{model_, {}}}, score_changes(*model_, {})};
+    result_.best_order = result_.closest = given_;
+    bound_ = excess_of_bounds(*model_, order_bounds(*model_)).excess;
+    has_limit_ = model_->pools()[given_.score.pool].capacity.has_value();
+  }
+
+  StrategyResult run() {
+    options_.minimize || !has_limit_ ? minimize() : make_fit();
+    return std::move(result_);
+  }
+
+ private:
+  bool order_fits() const { return result_.best_order.score.excess <= 0; }
+  bool order_may_fit() const { return bound_ <= 0 && !result_.orders_exhausted; }
+
+  void make_fit() {
+    const bool edits = !options_.order_only;
+    // If no order can fit, the best one is still worth knowing.
+    const Bytes goal = std::max<Bytes>(bound_, 0);
+    plan({.goal = goal, .until = 0.4});
+    if (!order_fits()) solve_small(goal);
+    // An edit may settle in an instant what annealing would not in the whole time.
+    if (!order_fits() && order_may_fit()) refine_order(0, edits ? effort_.share_spent() + 0.05 : 1);
+    if (!edits) return;
+    const bool edits_may_fit = excess_of_bounds(*model_, edit_bounds(*model_)).excess <= 0;
+    plan({.edits = true,
+          .max_steps = order_fits() ? 1U : 12U,
+          .until = edits_may_fit ? 1 : effort_.share_spent() + 0.1});
+    if (result_.solutions.empty() && order_may_fit()) refine_order(0, 1);
+    if (result_.solutions.empty() && edits_may_fit && result_.closest.has_edits()) {
+      consider(refined(result_.closest, Freedom::groups, 0, 1));
+    }
+  }
+
+  void minimize() {
+    plan({.goal = bound_, .until = 0.2});
+    if (has_limit_ && !order_fits() && !options_.order_only) plan({.edits = true, .until = 0.3});
+    solve_small(bound_);
+    if (!result_.orders_exhausted) refine_order(bound_, 1);
+    if (order_fits() || result_.solutions.empty()) {
+      result_.solutions.clear();
+      result_.closest = result_.best_order;
+      if (order_fits() && has_limit_) result_.solutions = {result_.best_order};
+    }
+  }
+
+  void consider(const Solution& solution) {
+    if (solution.score.excess <= 0 && has_limit_) result_.solutions.push_back(solution);
+    if (solution.score.excess < result_.closest.score.excess) result_.closest = solution;
+    if (solution.score.excess < result_.best_order.score.excess && !solution.has_edits())
+      result_.best_order = solution;
+  }
+
+  void plan(const PlannerTask& task) {
+    if (given_.score.excess <= task.goal) return;
+    PlannerResult found = plan_changes(*model_, statements_, task, effort_);
+    if (found.solutions.empty()) found.solutions.push_back(found.closest);
+    for (const ScoredChanges& plan : found.solutions)
+      consider({{{model_, plan.changes}}, plan.score});
+  }
+
+  /// `base` followed by the changes that give `order`, less those that it can do without.
+  Solution extended(Solution base, const std::shared_ptr<const RunModel>& model,
+                    const OrderSpace& space, const Order& order, Bytes goal) {
+    ScoredChanges plan{space.changes_for(order), {}};
+    plan.score = score_changes(*model, plan.changes);
+    if (plan.score.excess >= base.score.excess) return base;
+    plan = drop_needless(*model, plan, std::max(goal, plan.score.excess), effort_);
+    if (base.stages.back().changes.empty()) base.stages.pop_back();
+    base.stages.push_back({model, std::move(plan.changes)});
+    base.score = plan.score;
+    return base;
+  }
+
+  void solve_small(Bytes goal) {
+    for (const Freedom freedom : {Freedom::groups, Freedom::lifetimes}) {
+      if (result_.best_order.score.excess <= goal ||
+          (freedom == Freedom::lifetimes && !model_->knows_uses()))
+        return;
+      const OrderSpace space(*model_, freedom);
+      const ExactResult exact =
+          solve_exactly(space, result_.best_order.score.excess, goal, effort_);
+      if (!exact.order.empty()) consider(extended(given_, model_, space, exact.order, goal));
+      result_.orders_exhausted = exact.exhausted;
+    }
+  }
+
+  Solution refined(const Solution& base, Freedom freedom, Bytes goal, double until) {
+    if (base.score.excess <= goal || effort_.is_spent()) return base;
+    const Stage& last = base.stages.back();
+    const auto model = last.changes.empty()
+                           ? last.model
+                           : std::make_shared<const RunModel>(base.trace(), pool_only(overrides_));
+    const Score bound = excess_of_bounds(*model, order_bounds(*model));
+    if (bound.excess > goal && !options_.minimize) return base;
+    const OrderSpace space(*model, freedom);
+    const AnnealTask task{std::max(goal, bound.excess), bound.excess, model->limit(bound.pool),
+                          until};
+    return extended(base, model, space, anneal(space, task, effort_), goal);
+  }
+
+  /// An order inside a group is something that a loader can follow, so that is tried first.
+  void refine_order(Bytes goal, double until) {
+    if (!model_->knows_uses()) return consider(refined(given_, Freedom::groups, goal, until));
+    const double start = effort_.share_spent();
+    const auto share = [&](double part) { return start + part * (until - start); };
+    const Solution planned = result_.best_order;
+    consider(refined(given_, Freedom::groups, goal, share(0.1)));
+    // Moving statements can join two stretches of a group, but with uses that order is legal too.
+    if (result_.best_order.score.excess > goal && !planned.stages.back().changes.empty()) {
+      consider(refined(planned, Freedom::groups, goal, share(0.2)));
+    }
+    if (result_.best_order.score.excess > goal)
+      consider(refined(result_.best_order, Freedom::lifetimes, goal, until));
+  }
+
+  std::shared_ptr<const RunModel> model_;
+  const Overrides& overrides_;
+  Effort& effort_;
+  const SearchOptions& options_;
+  Statements statements_;
+  Solution given_;
+  Bytes bound_ = 0;
+  bool has_limit_ = false;
+  StrategyResult result_;
+};
+
+}  // namespace
+
+Score excess_of_bounds(const RunModel& model, const std::vector<Bytes>& bounds) {
+  Score worst{.excess = -kUnlimited};
+  for (std::size_t i = 0; i < bounds.size(); ++i) {
+    const auto pool = static_cast<PoolIndex>(i);
+    if (model.is_judged(pool) && bounds[i] - model.limit(pool) > worst.excess)
+      worst = {bounds[i] - model.limit(pool), 0, pool};
+  }
+  return worst;
+}
+
+StrategyResult find_solutions(const std::shared_ptr<const RunModel>& model,
+                              const Overrides& overrides, Effort& effort) {
+  return SearchStrategy(model, overrides, effort).run();
+}
+
+}  // namespace hbmsim
