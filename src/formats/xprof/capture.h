@@ -28,6 +28,8 @@ struct CapturedEvent {
   std::uint32_t role = 0;
   std::uint32_t thread = 0;
   bool is_alloc = false;
+  /// It comes from a BFC allocator, a GPU's or the host's, and `addr` is a process pointer.
+  bool is_bfc = false;
 };
 
 /// A span in which the runtime was making room.
@@ -56,5 +58,8 @@ std::int64_t order_events(Capture& capture);
 /// The trace of an ordered TPU capture: its starting heap, its events, the reservations that its
 /// counters imply, and its recoveries.
 std::unique_ptr<TraceSource> import_tpu_capture(Capture capture);
+
+/// The trace of ordered BFC events, with one pool for each allocator.
+std::unique_ptr<TraceSource> import_bfc_capture(Capture capture);
 
 }  // namespace hbmsim

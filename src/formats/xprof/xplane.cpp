@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -17,7 +18,21 @@ namespace {
 
 constexpr std::string_view kXplaneSuffix = ".xplane.pb";
 
+/// On a TPU host a BFC allocator holds host memory, which says nothing about HBM.
+void drop_bfc_events_beside_tpus(Capture& capture) {
+  const auto is_bfc = [](const CapturedEvent& event) { return event.is_bfc; };
+  if (std::all_of(capture.events.begin(), capture.events.end(), is_bfc) &&
+      !contains(capture.device_type, "TPU")) {
+    return;
+  }
+  if (const auto dropped = std::erase_if(capture.events, is_bfc); dropped > 0) {
+    capture.notes.push_back(fmt::format("Skipped {} of the host's own allocators.",
+                                        count_of(static_cast<std::int64_t>(dropped), "event")));
+  }
+}
+
 std::unique_ptr<TraceSource> import_xplane_capture(Capture capture) {
+  drop_bfc_events_beside_tpus(capture);
   if (capture.events.empty()) {
     throw InputError(capture.name,
                      fmt::format("the capture has no memory events. {}", kHowToCapture));
@@ -29,6 +44,7 @@ std::unique_ptr<TraceSource> import_xplane_capture(Capture capture) {
         count_of(breaks, "place")));
     warn(capture.name + ": " + capture.notes.back());
   }
+  if (capture.events.front().is_bfc) return import_bfc_capture(std::move(capture));
   return import_tpu_capture(std::move(capture));
 }
 

@@ -130,7 +130,9 @@ class PlaneReader {
         CapturedEvent event{
             .time_ps = span.offset_ps, .thread = thread, .is_alloc = kind == EventKind::allocation};
         if (!read_stats(reader, event)) continue;
-        if (event.is_alloc) line.allocations.push_back({span.offset_ps, capture_.events.size()});
+        if (event.is_alloc && event.name == StringTable::kEmpty) {
+          line.allocations.push_back({span.offset_ps, capture_.events.size()});
+        }
         capture_.events.push_back(event);
       }
     }
@@ -151,10 +153,12 @@ class PlaneReader {
     if (!line.allocations.empty()) lines_.push_back(std::move(line));
   }
 
-  /// Returns false for an event that is not a TPU's.
+  /// Returns false for an event that names neither a device nor an allocator.
   bool read_stats(WireReader& reader, CapturedEvent& event) {
     const std::string_view bytes = reader.bytes();
     std::optional<std::int64_t> device;
+    std::string_view allocator;
+    std::string_view operation;
     for (protozero::pbf_reader message(bytes.data(), bytes.size());
          message.next(4, protozero::pbf_wire_type::length_delimited);) {
       const Stat stat = decode_stat(message.get_message(), plane_);
@@ -175,10 +179,16 @@ class PlaneReader {
       if (name == "bytes_available") event.available = size();
       if (name == "fragmentation") event.fragmentation = stat.real;
       if (name == "shape") event.shape = capture_.strings.number(stat.text);
+      if (name == "allocator_name") allocator = stat.text;
+      if (name == "tf_op") operation = stat.text;
       if (name == "index_on_host" || (name == "device_ordinal" && !device)) device = stat.integer;
     }
-    if (device) event.pool = capture_.strings.number(pool_prefix_ + std::to_string(*device));
-    return device.has_value();
+    if (!device && allocator.empty()) return false;
+    event.is_bfc = !device;
+    event.pool = capture_.strings.number(
+        pool_prefix_ + (device ? std::to_string(*device) : std::string(allocator)));
+    if (event.is_bfc) event.name = capture_.strings.number(operation);
+    return true;
   }
 
   void find_enclosing_spans(WireReader& reader, MemoryLine& line) const {
