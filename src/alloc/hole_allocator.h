@@ -18,17 +18,22 @@ struct Choice {
   Bytes gap = 0;
 };
 
+/// `hole`, or if that is kNoSpan the bottom hole as the last resort.
+inline Choice or_bottom_hole(SpanIndex hole, Bytes size, const SpanList& spans) {
+  return {hole == kNoSpan && spans[kBottomHole].size >= size ? kBottomHole : hole};
+}
+
 /// Everything that policies over one list of merging holes share. A `Strategy` is told of every
 /// hole but the bottom one, and chooses:
 ///
-///     void add(Span& hole, SpanIndex index);
-///     void remove(const Span& hole);
-///     Choice choose(Bytes size, const SpanList& spans);
-///     Bytes largest(const SpanList& spans) const;
+///     void add(const Span& hole, SpanIndex index);
+///     void remove(const Span& hole, SpanIndex index);
+///     Choice choose(Bytes size, const SpanList& spans) const;
+///     Bytes largest() const;
 template <typename Strategy>
 class HoleAllocator final : public Allocator {
  public:
-  explicit HoleAllocator(Arena arena) {
+  explicit HoleAllocator(Arena arena) : spans_(arena.granule) {
     spans_.add({.size = arena.capacity, .above = kTop, .is_hole = true});
     spans_.add({.addr = {arena.capacity}, .below = kBottomHole});
   }
@@ -73,7 +78,7 @@ class HoleAllocator final : public Allocator {
   Bytes reservable() const override { return spans_[kBottomHole].end().offset; }
 
   Bytes largest_hole() const override {
-    return std::max(spans_[kBottomHole].size, strategy_.largest(spans_));
+    return std::max(spans_[kBottomHole].size, strategy_.largest());
   }
 
   void copy_from(const Allocator& other) override {
@@ -111,7 +116,7 @@ class HoleAllocator final : public Allocator {
   }
 
   void unlist(SpanIndex hole) {
-    strategy_.remove(spans_[hole]);
+    strategy_.remove(spans_[hole], hole);
     if (by_address_life_ > 0) [[unlikely]] {
       by_address_.erase(spans_[hole].addr);
     }

@@ -23,6 +23,8 @@ struct Policy {
   /// A block's distance from the top depends on neither capacity nor reservation, so one replay
   /// answers for every capacity.
   bool top_anchored = false;
+  /// Its choice depends on the order in which holes arose, and not only on where they are.
+  bool remembers = false;
   /// It hands out parts of regions that it caches, as GPU allocators do, and cannot compact.
   bool has_regions = false;
 };

@@ -73,7 +73,7 @@ class SizeIndex {
   SizeIndex& operator=(const SizeIndex& other);
 
   void add(const Span& hole, SpanIndex index);
-  void remove(const Span& hole);
+  void remove(const Span& hole, SpanIndex index);
 
   /// The best hole of at least `size`, or kNoSpan.
   SpanIndex best_fit(Bytes size) const;
@@ -135,12 +135,12 @@ inline void SizeIndex::add(const Span& hole, SpanIndex index) {
   }
 }
 
-inline void SizeIndex::remove(const Span& hole) {
+inline void SizeIndex::remove(const Span& hole, SpanIndex index) {
   const unsigned size_class = SizeClasses::of(hole.size);
   Bin& holes = bin(size_class);
   Chunk& chunk = holes.worse.empty() ? holes.best : chunk_for(holes, hole);
   auto at = chunk.end() - 1;
-  for (Entry carried = *at; carried.addr != hole.addr;) std::swap(carried, *--at);
+  for (Entry carried = *at; carried.index != index;) std::swap(carried, *--at);
   chunk.pop_back();
   if (!holes.worse.empty() && chunk.empty()) [[unlikely]] {
     drop_chunk(holes, chunk);

@@ -17,8 +17,6 @@ struct Span {
   SpanIndex below = kNoSpan;
   SpanIndex above = kNoSpan;
   bool is_hole = false;
-  /// For the policy's own use while the span is a hole.
-  std::uint32_t mark = 0;
 
   Address end() const { return addr + size; }
 };
@@ -26,6 +24,9 @@ struct Span {
 /// Spans in one vector, linked by index, so that splitting and merging allocate nothing.
 class SpanList {
  public:
+  explicit SpanList(Bytes granule = 1) : granule_(granule) {}
+
+  Bytes granule() const { return granule_; }
   Span& operator[](SpanIndex index) { return spans_[index]; }
   const Span& operator[](SpanIndex index) const { return spans_[index]; }
 
@@ -70,6 +71,7 @@ class SpanList {
  private:
   std::vector<Span> spans_;
   SpanIndex spare_ = kNoSpan;
+  Bytes granule_;
 };
 
 }  // namespace hbmsim

@@ -1,16 +1,15 @@
 // The TPU runtime's placement. Measured: it gives every recorded address of two real captures.
 
-#include "alloc/best_fit_strategy.h"
+#include "alloc/hole_allocator.h"
+#include "alloc/size_index.h"
 
 namespace hbmsim {
 namespace {
 
-struct TpuStrategy : BestFitStrategy {
+struct TpuStrategy : SizeIndex {
   Choice choose(Bytes size, const SpanList& spans) const {
-    const SpanIndex hole = smallest_fit(size);
     // The bottom hole is the last resort, even when it is the closest fit.
-    if (hole == kNoSpan && spans[kBottomHole].size >= size) return {kBottomHole};
-    return {hole};
+    return or_bottom_hole(best_fit(size), size, spans);
   }
 };
 

@@ -64,19 +64,19 @@ Dimensions pad_by_tile(const Shape& shape) {
 }
 
 /// The compiler's choice for arguments and outputs (measured; see docs/allocator.md).
-Dimensions pad_by_default_rule(const Shape& shape) {
+Dimensions pad_by_default_rule(const Shape& shape, Bytes min_tile) {
   const Dimensions& lengths = shape.dimensions;
-  // Narrow elements are packed, several to a 32-bit word.
-  const std::int64_t packing =
-      std::max<std::int64_t>(32 / std::max<std::int64_t>(stored_bits(shape), 1), 1);
+  // The rows of 128 elements that make up the smallest tile.
+  const std::int64_t least_rows = std::max<std::int64_t>(
+      min_tile * 8 / kLanes / std::max<std::int64_t>(stored_bits(shape), 1), 1);
   if (lengths.size() < 2) {
-    return {
-        pad_to_fitted_tile(lengths.empty() ? 1 : lengths[0], kLanes * packing, kLanes * kSublanes)};
+    return {pad_to_fitted_tile(lengths.empty() ? 1 : lengths[0], kLanes * least_rows,
+                               kLanes * kSublanes)};
   }
   const auto pad = [&](std::size_t minor, std::size_t second) {
     Dimensions padded = lengths;
     padded[minor] = round_up(lengths[minor], kLanes);
-    padded[second] = pad_to_fitted_tile(lengths[second], packing, kSublanes);
+    padded[second] = pad_to_fitted_tile(lengths[second], least_rows, kSublanes);
     return padded;
   };
   if (!shape.minor_to_major.empty()) return pad(shape.minor_to_major[0], shape.minor_to_major[1]);
@@ -95,23 +95,23 @@ Dimensions pad_by_default_rule(const Shape& shape) {
 
 }  // namespace
 
-Dimensions padded_dimensions(const Shape& shape) {
-  return shape.tile.empty() ? pad_by_default_rule(shape) : pad_by_tile(shape);
+Dimensions padded_dimensions(const Shape& shape, Bytes min_tile) {
+  return shape.tile.empty() ? pad_by_default_rule(shape, min_tile) : pad_by_tile(shape);
 }
 
-ShapeSize size_of(const Shape& shape) {
+ShapeSize size_of(const Shape& shape, Bytes min_tile) {
   const std::int64_t bits = stored_bits(shape);
-  auto stored = element_count(padded_dimensions(shape));
+  auto stored = element_count(padded_dimensions(shape, min_tile));
   if (stored) stored = round_up(*stored, shape.tail_alignment);
   return {.unpadded = bytes_of(shape, element_count(shape.dimensions),
                                std::min(bits, bits_of_type(shape.type).value_or(0))),
           .padded = bytes_of(shape, stored, bits)};
 }
 
-ShapeSize size_of(std::string_view shape_text) {
+ShapeSize size_of(std::string_view shape_text, Bytes min_tile) {
   ShapeSize total;
   for (const Shape& shape : parse_shapes(shape_text)) {
-    const ShapeSize size = size_of(shape);
+    const ShapeSize size = size_of(shape, min_tile);
     total.unpadded += size.unpadded;
     total.padded += size.padded;
     if (total.padded > kMaxSize) throw_shape_overflow(shape);

@@ -7,6 +7,9 @@
 
 namespace hbmsim {
 
+/// The fewest bytes in a tile. It is twice this on v2 and v3.
+constexpr Bytes kDefaultMinTile = 512;
+
 struct ShapeSize {
   /// The elements alone.
   Bytes unpadded = 0;
@@ -15,13 +18,13 @@ struct ShapeSize {
 };
 
 /// These throw InputError if the size overflows.
-ShapeSize size_of(const Shape& shape);
+ShapeSize size_of(const Shape& shape, Bytes min_tile = kDefaultMinTile);
 
 /// The arrays of a tuple are added up.
-ShapeSize size_of(std::string_view shape_text);
+ShapeSize size_of(std::string_view shape_text, Bytes min_tile = kDefaultMinTile);
 
 /// Each dimension as it is stored, in the shape's own order. A tile of higher rank than the shape
 /// adds dimensions at the end.
-std::vector<std::int64_t> padded_dimensions(const Shape& shape);
+std::vector<std::int64_t> padded_dimensions(const Shape& shape, Bytes min_tile = kDefaultMinTile);
 
 }  // namespace hbmsim

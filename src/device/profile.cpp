@@ -43,13 +43,17 @@ void set_profile_key(DeviceProfile& profile, const std::string& key, std::string
     profile.capacity = parse_positive_size(key, value);
   } else if (key == "granule") {
     profile.granule = parse_positive_size(key, value);
+  } else if (key == "min_tile") {
+    profile.min_tile = parse_positive_size(key, value);
+    if (profile.min_tile > kMiB) throw InputError("the min_tile must be at most 1M");
   } else if (key == "recovery") {
     profile.recovery = parse_switch(value);
   } else if (key == "evidence") {
     profile.evidence = value;
   } else {
     throw InputError(unknown_choice(
-        "key", key, {"name", "aliases", "capacity", "granule", "recovery", "evidence"}));
+        "key", key,
+        {"name", "aliases", "capacity", "granule", "min_tile", "recovery", "evidence"}));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "device/padding.h"
 #include "io/input.h"
 
 namespace hbmsim {
@@ -18,6 +19,7 @@ struct DeviceProfile {
   /// The HBM that the runtime's allocator manages, which is less than the chip has.
   Bytes capacity = 0;
   Bytes granule = kDefaultGranule;
+  Bytes min_tile = kDefaultMinTile;
   bool recovery = false;
   /// Which of the figures are measured and which assumed.
   std::string evidence;

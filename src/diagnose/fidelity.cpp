@@ -15,7 +15,7 @@ namespace {
 class FidelityMeter final : public EventSink {
  public:
   FidelityMeter(const TraceSource& source, const Overrides& overrides)
-      : source_(source), overrides_(overrides), linker_(source.name()) {}
+      : source_(source), overrides_(overrides), linker_(linker_for(source, overrides)) {}
 
   bool accept(const Event& event) override {
     const Action action = linker_.link(event);

@@ -121,6 +121,7 @@ void summarise_name(std::string& summary, std::string_view name, std::int64_t co
                               static_cast<unsigned char>(summary.back()) >= 0x80)) {
     summary.pop_back();
   }
+  while (summary.ends_with('\'') || summary.ends_with('"')) summary.pop_back();
   if (summary.size() < 2) summary.clear();
   if (!summary.empty()) summary += '*';
 }

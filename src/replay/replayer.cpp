@@ -19,6 +19,12 @@ PoolSettings settings_of(const TraceSource& source, const Overrides& overrides,
   }
 }
 
+Linker linker_for(const TraceSource& source, const Overrides& overrides) {
+  return Linker(source.name(), [&](std::string_view pool) {
+    return settings_of(source, overrides, pool).min_tile;
+  });
+}
+
 void check_selected_pool(const TraceSource& source, const Overrides& overrides,
                          const std::vector<std::string>& pools) {
   if (overrides.only_pool && std::count(pools.begin(), pools.end(), *overrides.only_pool) == 0) {
@@ -27,7 +33,7 @@ void check_selected_pool(const TraceSource& source, const Overrides& overrides,
 }
 
 Replayer::Replayer(const TraceSource& source, Overrides overrides)
-    : source_(source), overrides_(std::move(overrides)), linker_(source.name()) {}
+    : source_(source), overrides_(std::move(overrides)), linker_(linker_for(source, overrides_)) {}
 
 bool Replayer::run(std::vector<ReplayObserver*> observers) {
   observers_ = std::move(observers);

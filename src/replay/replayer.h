@@ -79,6 +79,9 @@ constexpr bool has_pool(Op op) { return op != Op::mark && op != Op::program && o
 PoolSettings settings_of(const TraceSource& source, const Overrides& overrides,
                          std::string_view pool);
 
+/// A linker that pads shapes as each pool's device does. It refers to both arguments.
+Linker linker_for(const TraceSource& source, const Overrides& overrides);
+
 /// Throws InputError if `only_pool` is not among the pools of the whole trace.
 void check_selected_pool(const TraceSource& source, const Overrides& overrides,
                          const std::vector<std::string>& pools);

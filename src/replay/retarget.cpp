@@ -61,6 +61,7 @@ void write_overrides(PoolFields& fields, const PoolSettings& settings, const Ove
   if (overrides.device) {
     const auto builtin = find_builtin_device(overrides.device->name);
     fields.device = builtin ? builtin->name : "";
+    fields.min_tile = settings.min_tile;
   }
   if (overrides.device || overrides.capacity) {
     fields.capacity = settings.capacity;

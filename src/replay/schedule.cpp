@@ -45,7 +45,7 @@ std::optional<Bytes> bisect_capacity(std::span<const Action> actions,
 
 std::vector<Schedule> compile_schedules(const TraceSource& source, const Overrides& overrides) {
   std::vector<Schedule> schedules;
-  Linker linker(source.name());
+  Linker linker = linker_for(source, overrides);
   for_each_event(source, [&](const Event& event) {
     Action action = linker.link(event);
     if (!has_pool(action.op)) return;

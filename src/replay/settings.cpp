@@ -17,6 +17,7 @@ void apply_device(PoolSettings& settings, const DeviceProfile& device) {
   settings.evidence = device.evidence;
   settings.capacity = device.capacity;
   settings.granule = device.granule;
+  settings.min_tile = device.min_tile;
   settings.recovery = device.recovery;
 }
 
@@ -33,6 +34,7 @@ void apply_fields(PoolSettings& settings, const PoolFields& fields, const Overri
   }
   prefer(settings.capacity, fields.capacity);
   settings.granule = fields.granule.value_or(settings.granule);
+  settings.min_tile = fields.min_tile.value_or(settings.min_tile);
   settings.recovery = fields.recovery.value_or(settings.recovery);
   if (!fields.policy.empty()) settings.recorded_policy = &find_policy(fields.policy);
   prefer(settings.recorded_top, fields.address_top);

@@ -37,6 +37,7 @@ struct PoolSettings {
   /// Rounded down to the granule. Nothing if there is no limit.
   std::optional<Bytes> capacity;
   Bytes granule = kDefaultGranule;
+  Bytes min_tile = kDefaultMinTile;
   bool recovery = false;
   /// Null for the host, which has a total and no addresses.
   const Policy* policy = nullptr;

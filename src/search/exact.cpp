@@ -30,6 +30,11 @@ class ExactSolver {
     }
     for (const UnitIndex index : movable_)
       deadlines_.push_back(space.deadline(space.units()[index]));
+    merges_states_ =
+        model_.is_top_anchored() &&
+        std::none_of(model_.pools().begin(), model_.pools().end(), [](const PoolSettings& pool) {
+          return !pool.is_host() && pool.policy->remembers;
+        });
     done_.resize(space.units().size());
     // A replay of a tiny trace is a few dozen events.
     work_left_ =
@@ -93,7 +98,7 @@ class ExactSolver {
 
   /// A state seen before needs another look only if the way to it was then what held it back.
   bool is_new(const Node& node) {
-    if (!model_.is_top_anchored()) return true;
+    if (!merges_states_) return true;
     const auto [seen, inserted] = least_excess_.try_emplace(node.state, node.excess);
     if (inserted) return true;
     if (seen->second < best_) return false;
@@ -161,6 +166,7 @@ class ExactSolver {
   std::unordered_map<std::uint64_t, Bytes> least_excess_;
   std::int64_t work_left_ = 0;
   std::int64_t visits_ = 0;
+  bool merges_states_ = false;
   bool stopped_ = false;
 };
 

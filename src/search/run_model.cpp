@@ -38,7 +38,7 @@ RunModel::RunModel(Trace trace, const Overrides& overrides) : trace_(std::move(t
 }
 
 void RunModel::link_events(const Overrides& overrides) {
-  Linker linker(trace_.name());
+  Linker linker = linker_for(trace_, overrides);
   for (const Event& event : trace_.events()) {
     const EventIndex index = size();
     const Action action = actions_.emplace_back(linker.link(event));

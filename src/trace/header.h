@@ -17,6 +17,7 @@ struct PoolFields {
   std::string device{};
   std::optional<Bytes> capacity{};
   std::optional<Bytes> granule{};
+  std::optional<Bytes> min_tile{};
   std::optional<bool> recovery{};
   std::string policy{};
   /// The recorded address of the top of memory, where that is not the capacity.

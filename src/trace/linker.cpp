@@ -106,6 +106,9 @@ PoolIndex Linker::pool_index(std::string_view name) {
     }
     found = pool_indices_.emplace(name, static_cast<PoolIndex>(pools_.size())).first;
     pools_.emplace_back(name);
+    const Bytes min_tile = min_tile_of_ ? min_tile_of_(name) : kDefaultMinTile;
+    shapes_of_pool_.push_back(
+        &shapes_by_tile_.try_emplace(min_tile, KnownShapes{min_tile}).first->second);
   }
   return last_pool_ = found->second;
 }
@@ -151,25 +154,23 @@ Handle Linker::new_handle() {
   return handle;
 }
 
-ShapeSize Linker::measure(const Event& event) {
+ShapeSize Linker::measure(const Event& event, PoolIndex pool) {
   if (event.shape.empty()) return {event.bytes.value_or(0), event.bytes.value_or(0)};
-  if (known_shapes_.size() > kMaxKnownShapes) {
-    known_shapes_ = {};
-    known_sizes_.resize(1);
-  }
+  KnownShapes& known = *shapes_of_pool_[pool];
+  if (known.sizes.size() > kMaxKnownShapes) known = {known.min_tile};
   constexpr ShapeSize kUnreadable{kMaxSize, -1};
-  const std::uint32_t number = known_shapes_.number(event.shape);
-  if (number == known_sizes_.size()) {
+  const std::uint32_t number = known.texts.number(event.shape);
+  if (number == known.sizes.size()) {
     try {
-      known_sizes_.push_back(size_of(event.shape));
+      known.sizes.push_back(size_of(event.shape, known.min_tile));
     } catch (const InputError&) {
-      known_sizes_.push_back(kUnreadable);
+      known.sizes.push_back(kUnreadable);
     }
   }
-  const ShapeSize size = known_sizes_[number];
+  const ShapeSize size = known.sizes[number];
   // Beside `bytes` a shape is only a label, and other frameworks write theirs differently.
   if (event.bytes) return {std::min(size.unpadded, *event.bytes), *event.bytes};
-  if (size.padded == kUnreadable.padded) return size_of(event.shape);
+  if (size.padded == kUnreadable.padded) return size_of(event.shape, known.min_tile);
   return event.pool == kHostPool ? ShapeSize{size.unpadded, size.unpadded} : size;
 }
 
@@ -179,7 +180,7 @@ void Linker::link_birth(const Event& event, Action& action) {
     throw InputError(fmt::format("the id {} is allocated twice: it is still live from event {}",
                                  quote(event.id.str()), buffers_[earlier].born));
   }
-  const ShapeSize size = measure(event);
+  const ShapeSize size = measure(event, action.pool);
   if (event.unseen_free > size.padded) throw InputError("'unseen_free' is more than the size");
   action.buffer = new_handle();
   action.flag = event.pinned;

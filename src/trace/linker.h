@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -50,7 +51,9 @@ struct Program {
 /// each live buffer, and uses the record again after the free.
 class Linker {
  public:
-  explicit Linker(std::string source_name) : source_name_(std::move(source_name)) {}
+  /// `min_tile_of` gives a pool's smallest tile by its name. Without it, all have the default.
+  explicit Linker(std::string source_name, std::function<Bytes(std::string_view)> min_tile_of = {})
+      : source_name_(std::move(source_name)), min_tile_of_(std::move(min_tile_of)) {}
 
   /// Throws InputError. After a free, the buffer's record can be read until the next call.
   Action link(const Event& event);
@@ -88,7 +91,7 @@ class Linker {
   Handle live_buffer(PoolIndex pool, const Id& id, std::string_view action) const;
   [[noreturn]] void throw_not_live(PoolIndex pool, const Id& id, std::string_view action) const;
   Handle new_handle();
-  ShapeSize measure(const Event& event);
+  ShapeSize measure(const Event& event, PoolIndex pool);
   void link_birth(const Event& event, Action& action);
   void link_free(const Event& event, Action& action);
   void link_label(const Event& event, Action& action);
@@ -97,6 +100,7 @@ class Linker {
   void link_image(const Id& program_id, Action& action);
 
   std::string source_name_;
+  std::function<Bytes(std::string_view)> min_tile_of_;
   std::int64_t event_index_ = -1;
   std::int64_t line_ = 0;
 
@@ -116,8 +120,14 @@ class Linker {
   std::unordered_map<std::string_view, Program*> programs_by_id_;
   const Program* last_program_ = nullptr;
 
-  StringTable known_shapes_;
-  std::vector<ShapeSize> known_sizes_ = std::vector<ShapeSize>(1);
+  /// The sizes of the shapes seen lately, for one smallest tile.
+  struct KnownShapes {
+    Bytes min_tile;
+    StringTable texts{};
+    std::vector<ShapeSize> sizes = std::vector<ShapeSize>(1);
+  };
+  std::map<Bytes, KnownShapes> shapes_by_tile_;
+  std::vector<KnownShapes*> shapes_of_pool_;
 };
 
 }  // namespace hbmsim

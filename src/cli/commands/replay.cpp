@@ -1,9 +1,10 @@
 #include "cli/shared_options.h"
 #include "cli/trace_input.h"
+#include "cli/trial_options.h"
 #include "diagnose/findings.h"
-
 #include "report/replay_json.h"
 #include "report/replay_text.h"
+#include "report/search_report.h"
 #include "report/timeline_csv.h"
 
 namespace hbmsim {
@@ -11,6 +12,9 @@ namespace {
 
 ExitStatus run_replay(const Arguments& arguments) {
   const Overrides overrides = overrides_from(arguments);
+  const TrialOptions trial_options = trial_options_from(arguments, 0);
+  if (arguments.has("--lag") && trial_options.trials == 0)
+    throw InputError("--lag", "it needs --trials N");
   const auto at = arguments.integer("--at", 0);
   const auto source = open_trace_argument(arguments, arguments.value("TRACE"));
   const auto timeline = output_from(arguments, "--timeline");
@@ -18,6 +22,10 @@ ExitStatus run_replay(const Arguments& arguments) {
   const Findings findings = diagnose_trace(*source, overrides);
   const std::vector<HeapView> heaps =
       at ? heaps_at(*source, findings, *at) : std::vector<HeapView>();
+  const auto trials =
+      trial_options.trials > 0
+          ? std::optional(run_trials(RunModel(load_for_search(*source), overrides), trial_options))
+          : std::nullopt;
   if (timeline) {
     write_timeline(*source, findings.overrides, *timeline);
     timeline->commit();
@@ -25,11 +33,13 @@ ExitStatus run_replay(const Arguments& arguments) {
 
   if (arguments.has("--json")) {
     Json json = json_of(findings);
+    if (trials) json["trials"] = json_of(*trials);
     if (at) json["heaps"] = json_of(heaps);
     print_report(arguments, json_document(json));
   } else {
     TextPage page;
     write_replay_verdict(page, findings);
+    if (trials) write_trials(page, *trials);
     at ? write_heaps(page, heaps) : write_replay_details(page, findings);
     write_replay_ending(page, findings, trace_arguments(arguments));
     print_report(arguments, page.str());
@@ -47,11 +57,12 @@ Command replay_command() {
           "reservable memory, the buffers in the way, and whose death left the holes.",
           {"hbmsim replay traces/dalle-mini-checkpoint.jsonl",
            "hbmsim replay ./profile --device v5e --json"},
-          with_trace_options(
+          with_trace_options(with_trial_options(
               {json_option(),
                check_option(),
                {"--timeline", "FILE", "Write a CSV row for each event up to the failure"},
-               {"--at", "EVENT", "Show the heap after this event, counted from 0"}}),
+               {"--at", "EVENT", "Show the heap after this event, counted from 0"}},
+              "Also replay this many variations of the run, and report how many fail")),
           run_replay};
 }
 

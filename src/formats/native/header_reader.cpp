@@ -17,6 +17,8 @@ void read_pool_field(PoolFields& fields, std::string_view key, element value) {
     fields.capacity = read_integer(key, value);
   } else if (key == "granule") {
     fields.granule = read_integer(key, value, 1);
+  } else if (key == "min_tile") {
+    fields.min_tile = read_integer(key, value, 1, kMiB);
   } else if (key == "recovery") {
     fields.recovery = read_flag(key, value);
   } else if (key == "policy") {

@@ -70,6 +70,7 @@ class KeyWriter {
     text("device", fields.device);
     value("capacity", fields.capacity);
     value("granule", fields.granule);
+    value("min_tile", fields.min_tile);
     value("recovery", fields.recovery);
     text("policy", fields.policy);
     value("address_top", fields.address_top);

@@ -1,0 +1,48 @@
+#include "cli/shared_options.h"
+#include "cli/trace_input.h"
+#include "report/comparison_report.h"
+
+namespace hbmsim {
+namespace {
+
+ExitStatus run_compare(const Arguments& arguments) {
+  const Overrides overrides = overrides_from(arguments);
+  std::vector<std::unique_ptr<TraceSource>> sources;
+  for (const std::string& path : arguments.all("TRACE"))
+    sources.push_back(open_trace_argument(arguments, path));
+  const auto csv = output_from(arguments, "--csv");
+
+  std::vector<Comparison> comparisons;
+  comparisons.reserve(sources.size());
+  for (const auto& source : sources) comparisons.push_back(compare_policies(*source, overrides));
+  if (csv) {
+    csv->write(comparison_csv(comparisons));
+    csv->commit();
+  }
+
+  if (arguments.has("--json")) {
+    print_report(arguments, json_document(json_of(comparisons)));
+  } else {
+    TextPage page;
+    write_comparisons(page, comparisons);
+    print_report(arguments, page.str());
+  }
+  return ExitStatus::answered;
+}
+
+}  // namespace
+
+Command compare_command() {
+  std::vector<Option> options = with_trace_options(
+      {json_option(), {"--csv", "FILE", "Write the table as CSV; - is standard output"}});
+  options.front().repeats = true;
+  return {"compare",
+          "How would other allocator policies do?",
+          "Replays each trace under every policy of `hbmsim list policies`, and ranks them by the\n"
+          "capacity that they need. With --policy, that one alone is compared with tpu.",
+          {"hbmsim compare traces/dalle-mini-checkpoint.jsonl"},
+          options,
+          run_compare};
+}
+
+}  // namespace hbmsim

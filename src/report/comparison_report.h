@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/json_writer.h"
+#include "report/layout.h"
+#include "study/comparison.h"
+
+namespace hbmsim {
+
+/// The one sentence that says which policy does best on a trace.
+std::string comparison_verdict(const Comparison& comparison);
+
+void write_comparisons(TextPage& page, const std::vector<Comparison>& comparisons);
+
+/// The fields of the first trace, and `traces` with those of each.
+Json json_of(const std::vector<Comparison>& comparisons);
+
+std::string comparison_csv(const std::vector<Comparison>& comparisons);
+
+}  // namespace hbmsim
