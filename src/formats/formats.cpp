@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "formats/event_table.h"
 #include "formats/minimalloc.h"
 #include "formats/native/reader.h"
 #include "formats/unreadable.h"
@@ -17,6 +18,7 @@ std::span<const Format> all_formats() {
       {"xprof-json", "XProf's memory profile, in JSON", is_memory_profile, open_memory_profile},
       {"xla-buffers", "an XLA dump's *buffer-assignment.txt", is_buffer_assignment,
        open_buffer_assignment},
+      {"events-csv", "a CSV with one allocation or free a row", is_event_table, open_event_table},
       {"minimalloc", "MiniMalloc's CSV of lifetimes", is_minimalloc, open_minimalloc},
       {"xplane", "a profiler capture, *.xplane.pb, or a folder of them", is_xplane, open_xplane},
   });
@@ -37,7 +39,9 @@ std::unique_ptr<TraceSource> open_trace(const Input& input) {
 }
 
 std::unique_ptr<TraceSource> open_trace(const std::string& path) {
-  return is_directory(path) ? open_profile_folder(path) : open_trace(Input::open(path));
+  if (!is_directory(path)) return open_trace(Input::open(path));
+  refuse_folder_without_capture(path);
+  return open_profile_folder(path);
 }
 
 }  // namespace hbmsim

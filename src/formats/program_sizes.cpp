@@ -45,7 +45,7 @@ std::optional<ProgramSize> size_in_error(const LoggedError& error) {
 }
 
 std::vector<ProgramSize> sizes_in_log(const Input& input) {
-  LogContents log = read_log(input);
+  LogContents log = read_logs({input});
   if (log.leak) {
     warn(fmt::format("{}: {} See `hbmsim explain`.", input.name(), describe_leak(*log.leak)));
   }

@@ -2,15 +2,170 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "formats/log/log.h"
+#include "formats/table.h"
+#include "formats/xla/hlo_header.h"
 
 namespace hbmsim {
+namespace {
+
+constexpr std::string_view kHowToRecord =
+    "`hbmsim record -o run.jsonl -- python train.py` records a trace";
+
+std::string path_to_suggest(const Input& input) {
+  return input.name() == "<stdin>" ? "FILE" : shell_word(input.name());
+}
+
+std::string describe_model_file(std::string_view what, const Input& input) {
+  return fmt::format(
+      "this is {}, which has sizes but no events; `hbmsim generate {} -o run.jsonl` makes a trace "
+      "from it",
+      what, path_to_suggest(input));
+}
+
+std::string describe_size_file(std::string_view what, const std::string& path) {
+  return fmt::format(
+      "this is {}, with no order of allocations. Give its sizes to a trace with `hbmsim "
+      "replay TRACE --programs {}`, or see them with `hbmsim explain {}`",
+      what, path, path);
+}
+
+/// These return what the file is and what to do instead, or nothing.
+std::string describe_binary(const Input& input) {
+  const std::string_view head = input.head();
+  if (head.size() > 9 && head.substr(4).starts_with(std::string_view("\0\0\0\0{", 5))) {
+    return describe_model_file("a safetensors checkpoint", input);
+  }
+  if (head.starts_with("PK\x03\x04")) {
+    return contains(head, "data.pkl")
+               ? fmt::format("this is a PyTorch checkpoint, which has no memory events; {}",
+                             kHowToRecord)
+           : contains(head, "[Content_Types].xml") || contains(head, "xl/") ||
+                   contains(head, "opendocument")
+               ? "this is a spreadsheet in its own format; save the sheet as CSV"
+               : "this is a zip archive; unpack it, and pass the trace or the capture inside";
+  }
+  if (head.starts_with("\x28\xB5\x2F\xFD") || head.starts_with("BZh") ||
+      head.starts_with("\xFD"
+                       "7zXZ") ||
+      head.substr(std::min<std::size_t>(head.size(), 257)).starts_with("ustar")) {
+    return "this is an archive, and only gzip is undone; unpack it first";
+  }
+  // A profile starts with its sample types, or else shows their names.
+  if ((head.starts_with("\x0A\x04\x08") &&
+       head.substr(std::min<std::size_t>(head.size(), 4)).starts_with('\x10')) ||
+      contains(head,
+               "\x32\x0B"
+               "allocations")) {
+    return fmt::format(
+        "this is a pprof profile, such as save_device_memory_profile writes: one instant, "
+        "summed by call stack, with no order and no addresses. {}",
+        kHowToCapture);
+  }
+  const auto first = static_cast<unsigned char>(head.front());
+  if (head.size() > 1 &&
+      ((first > 0x80 && first < 0x90 && (head[1] & 0xE0) == 0xA0) || first == 0xDE)) {
+    return describe_model_file("probably a Flax msgpack checkpoint", input);
+  }
+  return "";
+}
+
+std::string describe_json(const Input& input, std::string_view text) {
+  const auto has = [&](std::string_view key) { return contains(text, fmt::format("\"{}\"", key)); };
+  if (has("traceEvents")) {
+    return fmt::format(
+        "this is a Chrome trace, which has no TPU memory events; the *.xplane.pb beside it may. {}",
+        kHowToCapture);
+  }
+  if (has("weight_map")) {
+    return "this is a checkpoint's index, which names tensors but has neither shapes nor events; "
+           "`hbmsim generate` makes a trace from the checkpoint's folder or its config.json";
+  }
+  if (has("model_type") || has("hidden_size") || has("architectures")) {
+    return describe_model_file("a model's config.json", input);
+  }
+  if (has("tree_metadata")) return describe_model_file("an Orbax checkpoint's metadata", input);
+  if (has("heapSizes") || has("peakHeapMib")) {
+    return fmt::format(
+        "this is XProf's memory viewer: one program at compile time, with no events. {}",
+        kHowToCapture);
+  }
+  return "";
+}
+
+std::string describe_log(const Input& input, std::string_view text) {
+  const std::string path = path_to_suggest(input);
+  if (is_hlo_module(input)) {
+    return fmt::format(
+        "this is an HLO module, which gives a program's arguments and outputs but no temp and no "
+        "events. Replay the *buffer-assignment.txt beside it, or see its sizes with `hbmsim "
+        "explain {}`",
+        path);
+  }
+  if (text.starts_with("Memory Space:") || contains(text, "cumulative_size;")) {
+    return "this is XLA's memory usage report, whose sizes are rounded and cut; pass the "
+           "*buffer-assignment.txt beside it";
+  }
+  if (text.starts_with("Used values:") || contains(text.substr(0, 200), "HloLiveRange")) {
+    return "this is a part of an XLA dump that lists no allocations; pass the "
+           "*buffer-assignment.txt beside it";
+  }
+  const LogContents log = read_logs({input});
+  if (!log.errors.empty() || log.leak) {
+    return fmt::format("this is a log with {}, not a trace; `hbmsim explain {}` says what it means",
+                       log.leak ? "a recompilation leak" : "a memory error", path);
+  }
+  return log.programs.empty() ? "" : describe_size_file("a compiler's memory analysis", path);
+}
+
+std::string describe_table(const Input& input) {
+  const auto header = find_table_header(input, [](const TableHeader& row) {
+    return row.names.size() > 1 &&
+           std::any_of(row.names.begin(), row.names.end(), [](const std::string& name) {
+             return name.size() < 24 && !contains(name, "\"") &&
+                    (name == "id" || name == "shape" || name.ends_with("size") ||
+                     name.ends_with("bytes"));
+           });
+  });
+  if (!header) return "";
+  return fmt::format(
+      "this table has the columns {}, and says neither when a buffer is allocated nor when it is "
+      "freed. A table of events needs op, id and bytes; one of lifetimes needs id, lower, upper "
+      "and size{}",
+      quote(join(header->names, ", ")),
+      header->column({"name"}) && header->column({"shape"})
+          ? ". For a model's tensors, see `hbmsim generate --help`"
+          : "");
+}
+
+}  // namespace
 
 void refuse_lfs_pointer(const Input& input) {
   if (input.text_head().starts_with("version https://git-lfs")) {
     throw InputError(input.name(),
                      "this is a Git LFS pointer, not the file itself; run `git lfs pull` first");
+  }
+}
+
+void refuse_folder_without_capture(const std::string& folder) {
+  if (!files_under(folder, ".xplane.pb").empty()) return;
+  if (const auto files = files_under(folder, "buffer-assignment.txt"); !files.empty()) {
+    throw InputError(folder, fmt::format("{}. One program replays alone from its file, such as {}",
+                                         describe_size_file("an XLA dump", shell_word(folder)),
+                                         shell_word(files.back())));
+  }
+  for (const std::string_view suffix : {".safetensors", "config.json", "_METADATA", ".msgpack"}) {
+    if (files_under(folder, suffix).empty()) continue;
+    throw InputError(
+        folder,
+        fmt::format("this is a checkpoint, which has sizes but no events; `hbmsim generate {} "
+                    "-o run.jsonl` makes a trace from it",
+                    shell_word(folder)));
   }
 }
 
@@ -27,20 +182,27 @@ void refuse_unreadable(const Input& input) {
                      "this xplane is damaged: a conversion to UTF-8 text replaced many of its "
                      "bytes, and that cannot be undone. Copy the original again, as binary");
   }
-  if (text.starts_with('{') && contains(text.substr(0, text.find('\n')), "\"op\"")) {
+  const bool is_json = text.starts_with('{');
+  if (is_json && contains(text.substr(0, text.find('\n')), "\"op\"")) {
     throw InputError(line_place(input.name(), 1),
                      "the header is missing: a trace starts with the line {\"hbmsim_trace\":1}");
   }
-  if (contains(text, "\"traceEvents\"")) {
-    throw InputError(input.name(),
-                     fmt::format("this is a Chrome trace, which has no TPU memory events; the "
-                                 "*.xplane.pb beside it may. {}",
-                                 kHowToCapture));
+  const bool is_text = !contains(text, std::string_view("\0", 1));
+  std::string reason = describe_binary(input);
+  if (reason.empty() && is_json) reason = describe_json(input, text);
+  if (reason.empty() && to_lower(text.substr(0, 14)) == "<!doctype html") {
+    reason =
+        "this is a web page, perhaps saved in place of the file that it shows; download the raw "
+        "file";
   }
-  throw InputError(line_place(input.name(), 1),
-                   fmt::format("this is not a trace in any format of `hbmsim list formats`: it "
-                               "starts with {}",
-                               quote(text.substr(0, std::min<std::size_t>(text.find('\n'), 40)))));
+  if (reason.empty() && is_text) reason = describe_log(input, text);
+  if (reason.empty() && is_text && !is_json) reason = describe_table(input);
+  if (!reason.empty()) throw InputError(input.name(), reason);
+  throw InputError(
+      line_place(input.name(), 1),
+      fmt::format("this is not a trace in any format of `hbmsim list formats`: it "
+                  "starts with {}. {}",
+                  quote(text.substr(0, std::min<std::size_t>(text.find('\n'), 40))), kHowToRecord));
 }
 
 }  // namespace hbmsim

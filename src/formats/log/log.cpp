@@ -21,7 +21,7 @@ constexpr auto kLogKeywords = std::to_array<std::string_view>(
 
 }  // namespace
 
-LogContents read_log(const Input& input) {
+LogContents read_logs(const std::vector<Input>& inputs) {
   std::vector<std::string_view> patterns = ErrorCollector::patterns();
   const std::size_t error_patterns = patterns.size();
   for (const std::string_view pattern : CompilationCollector::patterns()) {
@@ -29,11 +29,15 @@ LogContents read_log(const Input& input) {
   }
   ErrorCollector errors;
   CompilationCollector compilations;
-  scan_log(input, kLogKeywords, patterns, [&](std::size_t pattern, const LogPhrase& phrase) {
-    return pattern < error_patterns ? errors.take(pattern, phrase)
-                                    : compilations.take(pattern - error_patterns, phrase);
-  });
   LogContents contents;
+  for (const Input& input : inputs) {
+    scan_log(input, kLogKeywords, patterns, [&](std::size_t pattern, const LogPhrase& phrase) {
+      return pattern < error_patterns ? errors.take(pattern, phrase)
+                                      : compilations.take(pattern - error_patterns, phrase);
+    });
+    errors.end_log();
+    contents.names.push_back(input.name());
+  }
   contents.errors = errors.finish(contents.notes);
   contents.programs = compilations.finish();
   contents.leak = compilations.leak();

@@ -12,14 +12,15 @@ namespace hbmsim {
 
 /// All that a log says about memory.
 struct LogContents {
-  std::vector<LoggedError> errors;
-  std::vector<ProgramSize> programs;
-  std::optional<RecompilationLeak> leak;
-  std::vector<std::string> notes;
+  std::vector<std::string> names{};
+  std::vector<LoggedError> errors{};
+  std::vector<ProgramSize> programs{};
+  std::optional<RecompilationLeak> leak{};
+  std::vector<std::string> notes{};
 };
 
-/// Reads a log of any size in one pass.
-LogContents read_log(const Input& input);
+/// Reads logs of any size in one pass each, such as those of one job's workers.
+LogContents read_logs(const std::vector<Input>& inputs);
 
 /// A file, `-` for standard input, or else the text itself. What looks like the name of a missing
 /// file is an InputError.

@@ -91,6 +91,7 @@ const std::vector<ErrorClause>& error_clauses() {
       {"attempting to reserve $", opens, reserve, {requested}},
       {"attempting to allocate $", opens, allocate, {requested}},
       {"could not allocate # bytes in memory", opens, allocate, {requested}},
+      {"could not allocate # bytes ..", opens, allocate, {requested}},
       {"failed to allocate request for $ (#B)", opens, any_backend, {none, requested}},
       {"failed to allocate request for $", opens, any_backend, {requested}},
       {"there are $ free", adds, allocate, {free}},
@@ -105,6 +106,8 @@ const std::vector<ErrorClause>& error_clauses() {
       {"region of free memory is $", adds, allocate, {largest_hole}},
       {"max free chunk $", adds, allocate, {largest_hole}},
       {"; # bytes allocatable", adds, allocate, {largest_hole}},
+      {".. # bytes allocatable", adds, allocate, {largest_hole}},
+      {".. # bytes available", adds, allocate, {free}},
       {", # bytes available", adds, allocate, {free}},
       {"#x#x#_HBM#", adds, allocate, {none, none, none, none}, Detail::location},
       {"hbm capacity $:", adds, allocate, {capacity}},
@@ -112,10 +115,11 @@ const std::vector<ErrorClause>& error_clauses() {
       {"program requirement: $ ( # bytes", adds, allocate, {none, requested_exact}},
 
       {"out of memory in memory space ^", opens, compile},
-      {"out of memory on HBM", opens, compile},
+      {"out of memory on hbm", opens, compile},
       {"allocation (size=#) would exceed memory (size=#)", opens, compile, {requested, capacity}, Detail::whole_array},
+      {"allocation (size=#) would exceed", opens, compile, {requested}, Detail::whole_array},
       {"aborting compilation early", opens, compile},
-      {"tensorcore hbm usage: $, sparsecore hbm usage $", joins, compile, {used, sparse_core}},
+      {"tensorcore hbm usage: $, sparsecore hbm usage $", joins, compile, {tensor_core, sparse_core}},
       {"used $ of $ ^", joins, compile, {used, capacity}},
       {"exceeded ^ capacity by $", joins, compile, {exceeded_by}},
       {"hlo temporaries ($) exceeds available hbm ($)", joins, compile, {hlo_temp, capacity}},
@@ -127,7 +131,10 @@ const std::vector<ErrorClause>& error_clauses() {
       {"#. size: $ operator", joins, compile, {}, Detail::array},
       {"#. size: $ shape", joins, compile, {}, Detail::array},
       {"#. size: $", adds, compile, {}, Detail::array},
+      {"tensorcore hbm usage: $", joins, compile, {tensor_core}},
+      {"sparsecore hbm usage $", adds, compile, {sparse_core}},
       {"used $ of $", adds, compile, {used, capacity}},
+      {"hlo temporaries ($) exceeds", joins, compile, {hlo_temp}},
       {"hlo temporaries ($)", adds, compile, {hlo_temp}},
       {"available hbm ($)", adds, compile, {capacity}},
       {"exceeding available bytes: $", adds, compile, {capacity}},
@@ -228,9 +235,16 @@ bool is_shortened(const LoggedError& part, const LoggedError& whole) {
                     [](const auto& mine, const auto& theirs) { return !mine || mine == theirs; });
 }
 
+bool stands_before(const LoggedError& left, const LoggedError& right) {
+  return std::pair(left.log, left.line) < std::pair(right.log, right.line);
+}
+
 void fold_into(LoggedError& kept, LoggedError& repeat) {
   kept.count += repeat.count;
-  kept.line = std::min(kept.line, repeat.line);
+  if (stands_before(repeat, kept)) {
+    kept.log = repeat.log;
+    kept.line = repeat.line;
+  }
   if (kept.code.empty()) kept.code = repeat.code;
   if (repeat.arrays.size() > kept.arrays.size()) kept.arrays = std::move(repeat.arrays);
   if (kept.locations.size() < kMaxErrorLocations) kept.locations.merge(repeat.locations);
@@ -284,9 +298,7 @@ bool ErrorCollector::take(std::size_t pattern, const LogPhrase& phrase) {
     close_error();
   }
   if (preamble_position_ && phrase.position - *preamble_position_ > kMaxSentenceGap) {
-    preamble_position_.reset();
-    coming_program_.clear();
-    coming_code_.clear();
+    forget_preamble();
   }
   if (clause.role == Clause::Role::precedes) {
     if (clause.detail == Clause::Detail::program) coming_program_ = phrase.captures[0];
@@ -312,10 +324,23 @@ void ErrorCollector::open_error(const Clause& clause, const LogPhrase& phrase) {
   error.kind = clause.sort.kind;
   error.memory_space = clause.sort.space;
   error.reporter = clause.sort.reporter;
-  error.program = std::exchange(coming_program_, {});
-  error.code = std::exchange(coming_code_, {});
+  error.program = coming_program_;
+  error.code = coming_code_;
+  error.log = log_;
   error.line = phrase.line;
+  forget_preamble();
+}
+
+void ErrorCollector::forget_preamble() {
   preamble_position_.reset();
+  coming_program_.clear();
+  coming_code_.clear();
+}
+
+void ErrorCollector::end_log() {
+  close_error();
+  forget_preamble();
+  ++log_;
 }
 
 void ErrorCollector::describe(const Clause& clause, const LogPhrase& phrase) {
@@ -386,7 +411,6 @@ void ErrorCollector::close_error() {
 }
 
 std::vector<LoggedError> ErrorCollector::finish(std::vector<std::string>& notes) {
-  close_error();
   for (LoggedError& part : errors_) {
     const auto whole = std::find_if(errors_.begin(), errors_.end(), [&](const LoggedError& other) {
       return &other != &part && other.count > 0 && is_shortened(part, other);
@@ -396,8 +420,7 @@ std::vector<LoggedError> ErrorCollector::finish(std::vector<std::string>& notes)
     part.count = 0;
   }
   std::erase_if(errors_, [](const LoggedError& error) { return error.count == 0; });
-  std::stable_sort(errors_.begin(), errors_.end(),
-                   [](const auto& left, const auto& right) { return left.line < right.line; });
+  std::stable_sort(errors_.begin(), errors_.end(), stands_before);
   if (left_out_ > 0) {
     notes.push_back(fmt::format("Only the first {} distinct errors are kept; {} followed.",
                                 format_count(kMaxDistinctErrors), count_of(left_out_, "other")));

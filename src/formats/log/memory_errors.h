@@ -26,14 +26,14 @@ constexpr std::string_view name_of(ErrorKind kind) {
 enum class Figure : std::uint8_t {
   requested, requested_exact, free, reserved, reservable, largest_hole, allocated, used, capacity,
   exceeded_by, total, program_size, arguments, outputs, shared_outputs, program_requirement,
-  global, scoped, hlo_temp, temp_unpadded, temp_padded, temp_fragmentation, sparse_core, cached,
-  none,
+  global, scoped, hlo_temp, temp_unpadded, temp_padded, temp_fragmentation, tensor_core,
+  sparse_core, cached, none,
 };
 constexpr auto kFigureNames = std::to_array<std::string_view>({
   "requested", "requested_exact", "free", "reserved", "reservable", "largest_hole", "allocated",
   "used", "capacity", "exceeded_by", "total", "program_size", "arguments", "outputs",
   "shared_outputs", "program_requirement", "global", "scoped", "hlo_temp", "temp_unpadded",
-  "temp_padded", "temp_fragmentation", "sparse_core", "cached"});
+  "temp_padded", "temp_fragmentation", "tensor_core", "sparse_core", "cached"});
 // clang-format on
 
 constexpr std::string_view name_of(Figure figure) {
@@ -66,6 +66,8 @@ struct LoggedError {
   std::vector<LoggedArray> arrays;
   /// `0x0x0_HBM0`, for each repeat that names one.
   std::set<std::string> locations;
+  /// Where it first stands: which of the logs, and the line.
+  std::size_t log = 0;
   std::int64_t line = 0;
   std::int64_t count = 1;
 
@@ -79,6 +81,7 @@ class ErrorCollector {
  public:
   static std::vector<std::string_view> patterns();
   bool take(std::size_t pattern, const LogPhrase& phrase);
+  void end_log();
 
   /// The distinct errors in order of appearance. Adds to `notes` what was left out.
   std::vector<LoggedError> finish(std::vector<std::string>& notes);
@@ -89,10 +92,12 @@ class ErrorCollector {
   bool accepts(const Clause& clause, std::size_t pattern) const;
   void open_error(const Clause& clause, const LogPhrase& phrase);
   void close_error();
+  void forget_preamble();
   void describe(const Clause& clause, const LogPhrase& phrase);
 
   std::optional<LoggedError> open_;
   std::set<std::size_t> open_patterns_;
+  std::size_t log_ = 0;
   Bytes last_position_ = 0;
 
   /// What stands before a message and belongs to it.
