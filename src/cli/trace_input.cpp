@@ -47,11 +47,17 @@ void add_program_file(const std::string& value, std::vector<ProgramOverride>& ov
                      "this gives no temp size. An HLO header has only arguments and outputs: pass "
                      "the dump's folder or its *buffer-assignment.txt");
   }
-  if (named || largest->name.empty()) {
+  // PyTorch/XLA knows a graph only by its hash, which no trace has.
+  const auto is_nameless = [](const ProgramSize& size) {
+    return size.name.empty() ||
+           (size.name.size() > 16 &&
+            size.name.find_first_not_of("0123456789abcdef") == std::string::npos);
+  };
+  if (named || is_nameless(*largest)) {
     overrides.push_back({program, largest->temp, largest->image, largest->basis});
   }
   for (const ProgramSize& size : sizes) {
-    if (named || size.name.empty() || !size.temp) continue;
+    if (named || is_nameless(size) || !size.temp) continue;
     overrides.push_back({size.name, size.temp, size.image, size.basis, true});
   }
 }

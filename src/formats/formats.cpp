@@ -5,6 +5,8 @@
 #include "formats/event_table.h"
 #include "formats/minimalloc.h"
 #include "formats/native/reader.h"
+#include "formats/torch/chrome_trace.h"
+#include "formats/torch/snapshot.h"
 #include "formats/unreadable.h"
 #include "formats/xla/buffer_assignment.h"
 #include "formats/xprof/memory_profile.h"
@@ -16,6 +18,10 @@ std::span<const Format> all_formats() {
   static constexpr auto kFormats = std::to_array<Format>({
       {"native", "hbmsim's own trace, in JSON Lines", is_native_trace, open_native_trace},
       {"xprof-json", "XProf's memory profile, in JSON", is_memory_profile, open_memory_profile},
+      {"torch-snapshot", "a PyTorch memory snapshot, *.pickle", is_torch_snapshot,
+       open_torch_snapshot},
+      {"chrome-trace", "a PyTorch profiler trace with [memory] events", is_chrome_trace,
+       open_chrome_trace},
       {"xla-buffers", "an XLA dump's *buffer-assignment.txt", is_buffer_assignment,
        open_buffer_assignment},
       {"events-csv", "a CSV with one allocation or free a row", is_event_table, open_event_table},
@@ -26,6 +32,8 @@ std::span<const Format> all_formats() {
 }
 
 const Format* detect_format(const Input& input) {
+  // Neither it nor an xplane has a magic number, and they start alike.
+  if (is_pprof_profile(input)) return nullptr;
   for (const Format& format : all_formats()) {
     if (format.recognises(input)) return &format;
   }

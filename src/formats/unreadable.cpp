@@ -56,12 +56,7 @@ std::string describe_binary(const Input& input) {
       head.substr(std::min<std::size_t>(head.size(), 257)).starts_with("ustar")) {
     return "this is an archive, and only gzip is undone; unpack it first";
   }
-  // A profile starts with its sample types, or else shows their names.
-  if ((head.starts_with("\x0A\x04\x08") &&
-       head.substr(std::min<std::size_t>(head.size(), 4)).starts_with('\x10')) ||
-      contains(head,
-               "\x32\x0B"
-               "allocations")) {
+  if (is_pprof_profile(input)) {
     return fmt::format(
         "this is a pprof profile, such as save_device_memory_profile writes: one instant, "
         "summed by call stack, with no order and no addresses. {}",
@@ -144,6 +139,12 @@ std::string describe_table(const Input& input) {
 }
 
 }  // namespace
+
+bool is_pprof_profile(const Input& input) {
+  // It starts with a sample type, which is a pair of small indices into its strings.
+  const std::string_view head = input.head();
+  return head.size() > 6 && head.starts_with("\x0A\x04\x08") && head[4] == '\x10';
+}
 
 void refuse_lfs_pointer(const Input& input) {
   if (input.text_head().starts_with("version https://git-lfs")) {

@@ -15,6 +15,8 @@ constexpr std::string_view kHowToCapture =
     "may write no memory events; `hbmsim record -o run.jsonl -- python train.py` works without "
     "them";
 
+bool is_pprof_profile(const Input& input);
+
 /// Throws InputError if the file is a Git LFS pointer.
 void refuse_lfs_pointer(const Input& input);
 

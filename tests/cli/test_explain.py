@@ -144,7 +144,7 @@ GRAMMARS = [
         {"requested": 4 * GIB},
     ),
     (
-        "Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.50GiB (rounded to 1610612736)",
+        "Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.50GiB with freed_by=0",
         "allocate undetermined gpu",
         {"requested": 1.5 * GIB},
     ),

@@ -33,7 +33,8 @@ for lowered in [
     jax.jit(copy).lower(jax.ShapeDtypeStruct((1000, 3), jnp.bfloat16)),
 ]:
     stats = lowered.compile().memory_analysis()
-    print(*(getattr(stats, f"{key}_size_in_bytes") for key in ("temp", "argument", "output", "alias")))
+    keys = "temp", "argument", "output", "alias"
+    print(*(getattr(stats, f"{key}_size_in_bytes") for key in keys))
     print(stats)
 """
 SIZES = "temp", "arguments", "outputs", "alias"

@@ -25,6 +25,14 @@ constexpr bool letter_matches(char wanted, char c) {
   return c == wanted || (wanted >= 'a' && wanted <= 'z' && c == wanted - 'a' + 'A');
 }
 
+/// Whether `word` is more likely a part of a sentence than of a line's prefix.
+bool is_prose(std::string_view word) {
+  constexpr auto kLevels = std::to_array<std::string_view>(
+      {"info", "warn", "warning", "error", "debug", "fatal", "stdout", "stderr"});
+  return !word.empty() && word.back() >= 'a' && std::all_of(word.begin(), word.end(), is_letter) &&
+         std::count(kLevels.begin(), kLevels.end(), to_lower(word)) == 0;
+}
+
 class PhraseMatcher {
  public:
   PhraseMatcher(std::string_view pattern, std::string_view text)
@@ -51,13 +59,19 @@ class PhraseMatcher {
   bool across_break(std::size_t place, Next next) {
     if (!may_wrap_) return false;
     int breaks = 0;
+    int prose = 0;
+    std::size_t word = place;
     const std::size_t limit = std::min(text_.size(), place + kMaxLinePrefix);
     for (std::size_t start = place + 1; start < limit && --steps_ > 0; ++start) {
       if (is_line_break(text_[start])) {
         // A line of JSON has a break for each field, and a real line may be blank.
         if (text_[start] == '\n' && ++breaks > 1) return false;
-      } else if (may_end_prefix(start) && next(start)) {
-        return true;
+      } else if (may_end_prefix(start)) {
+        // A prefix may hold a lone word, such as a host's name, but never a sentence.
+        prose = is_prose(trim(text_.substr(word, start - word))) ? prose + 1 : 0;
+        word = start;
+        if (prose > 1) return false;
+        if (prose == 0 && next(start)) return true;
       }
       // Only a blank line, or one of bare quoting, is passed over whole.
       if (text_[start] == '\n' && text_[place] == '\n' && start - place > 4 &&
@@ -74,6 +88,8 @@ class PhraseMatcher {
       if (wanted == ' ') {
         while (is_phrase_blank(at(place))) ++place;
       } else if (is_line_break(at(place)) || text_.substr(place).starts_with("\"\r")) {
+        // With nothing after it to check, a prefix would pass for a name or a number.
+        if (step + 1 == pattern_.size() && is_one_of(wanted, "#@~")) return false;
         return across_break(place, [&](std::size_t start) { return match_from(step, start); });
       } else if (is_one_of(wanted, "$#^@&~")) {
         match_.captures.emplace_back();
@@ -84,6 +100,7 @@ class PhraseMatcher {
         return false;
       }
     }
+    if (pattern_.ends_with("@.") && is_letter(at(place))) return false;
     if (match_.captures.empty()) match_.length = place;
     return true;
   }
