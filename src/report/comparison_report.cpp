@@ -33,16 +33,17 @@ void write_comparison(TextPage& page, const Comparison& comparison) {
   table.add({"policy", "verdict", "capacity", "peak demand", "reservable", "frag.", "and moved",
              "event"});
   for (const PolicyResult& result : comparison.policies) {
-    table.add({std::string(result.policy->name), std::string(policy_verdict(result)),
-               (result.policy->top_anchored ? "" : "~") +
-                   (result.required_capacity ? format_size(*result.required_capacity) : "none"),
-               waste_cell(comparison, result.required_capacity),
-               format_size(result.least_reservable),
-               fmt::format("{:.1f}%", 100 * result.worst_fragmentation),
-               result.recoveries == 0
-                   ? "0"
-                   : fmt::format("{}, {}", result.recoveries, format_size(result.bytes_moved)),
-               fmt::format("{:.0f}", result.nanoseconds_per_event)});
+    table.add(
+        {std::string(result.policy->name), std::string(policy_verdict(result)),
+         (result.policy->top_anchored || !result.required_capacity ? "" : "~") +
+             (result.required_capacity ? format_size(*result.required_capacity) : "none"),
+         waste_cell(comparison, result.required_capacity), format_size(result.least_reservable),
+         fmt::format("{:.1f}%", 100 * result.worst_fragmentation),
+         result.recoveries == 0
+             ? "0"
+             : fmt::format("{}, {}", result.recoveries, format_size(result.bytes_moved)),
+         result.nanoseconds_per_event == 0 ? "-"
+                                           : fmt::format("{:.0f}", result.nanoseconds_per_event)});
   }
   table.add({"(offline plan)", "",
              comparison.offline_capacity ? format_size(*comparison.offline_capacity) : "too large",

@@ -16,7 +16,7 @@ struct Tenancy {
   Bytes size = 0;
   /// The largest reservation in that time.
   Bytes reservation = 0;
-  Bytes depth = 0;
+  Bytes offset = 0;
 };
 
 class OfflinePlanner {
@@ -60,8 +60,8 @@ class OfflinePlanner {
     Bytes needed = reservations_.empty() ? 0 : reservations_.front().second;
     for (const std::size_t index : order) {
       Tenancy& buffer = buffers_[index];
-      buffer.depth = best_depth(buffer);
-      needed = std::max(needed, buffer.depth + buffer.size + buffer.reservation);
+      buffer.offset = best_offset(buffer);
+      needed = std::max(needed, buffer.offset + buffer.size);
       for (std::size_t node = leaves_ + index; node > 0; node /= 2)
         last_deaths_[node] = std::max(last_deaths_[node], buffer.death);
     }
@@ -90,16 +90,16 @@ class OfflinePlanner {
     if (last_deaths_[node] <= buffer.birth || buffers_[first].birth >= buffer.death) return;
     if (count == 1)
       return taken_.push_back(
-          {buffers_[first].depth, buffers_[first].depth + buffers_[first].size});
+          {buffers_[first].offset, buffers_[first].offset + buffers_[first].size});
     collect(2 * node, first, count / 2, buffer);
     collect(2 * node + 1, first + count / 2, count / 2, buffer);
   }
 
-  Bytes best_depth(const Tenancy& buffer) {
+  Bytes best_offset(const Tenancy& buffer) {
     taken_.clear();
     collect(1, 0, leaves_, buffer);
     std::sort(taken_.begin(), taken_.end());
-    Bytes reached = 0;
+    Bytes reached = buffer.reservation;
     std::optional<std::pair<Bytes, Bytes>> best_gap;
     for (const auto& [start, stop] : taken_) {
       const Bytes gap = start - reached;

@@ -1,0 +1,116 @@
+"""The search against brute force, and on traces that are built round a known fix."""
+
+import random
+
+import pytest
+from harness import alloc, free, launch, program, read_trace, reserve, run_json, use, write_trace
+from twin import Rules, required_capacity
+
+
+def tiny_trace(rng, uses):
+    events, live = [program("f", rng.randint(0, 9), image=rng.choice([0, 0, 2]))], []
+    group = "a"
+    for buffer in "pqrs" if uses else "pqrstuv":
+        if rng.random() < 0.3:
+            group += "a"
+        if uses and rng.random() < 0.2:
+            inputs = rng.sample(live, rng.randint(0, len(live)))
+            events += [alloc(buffer, rng.randint(1, 9)), launch("f", inputs, [buffer])]
+        else:
+            extra = {"pinned": True} if uses and rng.random() < 0.1 else {"group": group}
+            events.append(alloc(buffer, rng.randint(1, 9), **extra))
+        live.append(buffer)
+        if rng.random() < (0.7 if uses else 0.1):
+            events.append(use(*rng.sample(live, rng.randint(1, len(live)))))
+        if rng.random() < 0.5:
+            extra = {"group": group} if rng.random() < 0.5 else {}
+            events.append(free(live.pop(rng.randrange(len(live))), **extra))
+        if rng.random() < 0.15:
+            events.append(reserve(rng.randint(0, 12)))
+    return [*events, reserve(rng.randint(5, 20)), use(*rng.sample(live, rng.randint(0, len(live))))]
+
+
+@pytest.mark.parametrize("uses", [False, True])
+@pytest.mark.parametrize("seed", range(60))
+def test_tiny_traces_get_the_verdict_and_optimum_of_brute_force(tmp_path, seed, uses):
+    rng = random.Random(seed)
+    events = tiny_trace(rng, uses)
+    rules = Rules(events, uses)
+    optimum, given = rules.optimum(), required_capacity(events)
+    trace = write_trace(tmp_path / "t.jsonl", events, granule=1, uses=uses)
+    best = tmp_path / "best.jsonl"
+
+    for capacity in (optimum - 1, optimum):
+        result = run_json("search", trace, "--order-only", "--capacity", capacity)
+        fitting = "already_fits" if given <= capacity else "fixed"
+        assert result["outcome"] == (fitting if capacity >= optimum else "impossible")
+        assert result["lower_bound"] <= optimum <= result["required_capacity"]
+
+    result = run_json(
+        "search", trace, "--order-only", "--minimize", "--capacity", given, "-o", best
+    )
+    reordered = read_trace(best)[1]
+    assert result["required_capacity"] == optimum == required_capacity(reordered)
+    assert rules.allows(reordered)
+
+
+def planted_trace(rng, kind):
+    """A failing trace, and a legal order of it that needs less."""
+
+    def tree(name, line, count):
+        site = {"site": f"train.py:{line}"} if rng.random() < 0.8 else {}
+        return [alloc(f"{name}/{i}", 128 * rng.randint(1, 400), **site) for i in range(count)]
+
+    def ids(events):
+        return [event["id"] for event in events]
+
+    def frees(events):
+        return [free(buffer) for buffer in ids(events)]
+
+    noise = []
+    for line in range(100, 130):
+        scratch = tree(f"scratch{line}", line, rng.randint(1, 6))
+        noise += [*scratch, use(*ids(scratch)), *frees(scratch)]
+    old, new, state = tree("old", 1, 120), tree("new", 2, 120), tree("state", 3, 120)
+    step = [program("f", 2**26), launch("f", ids(new) + ids(state))]
+    if kind == "late free":
+        start, end = [*old, *new, use(*ids(old))], [*state, use(*ids(state))]
+        return [*noise, *start, *end, *frees(old), *step], [
+            *noise,
+            *start,
+            *frees(old),
+            *end,
+            *step,
+        ]
+    if kind == "early alloc":
+        start = [*old, *new, use(*ids(old), *ids(new))]
+        return [*start, *state, *noise, *frees(old), *step], [
+            *start,
+            *noise,
+            *frees(old),
+            *state,
+            *step,
+        ]
+    if kind == "swap":
+        end = [*state, use(*ids(old), *ids(new), *ids(state)), *frees(old), *step]
+        return [*noise, *old, *new, *end], [*noise, *new, *end[:120], *old, *end[120:]]
+    restore = [{**event, "group": "restore"} for event in new + state + old]
+    end = [use(*ids(restore)), *frees(old), *step]
+    return [*noise, *rng.sample(restore, len(restore)), *end], [*noise, *restore, *end]
+
+
+@pytest.mark.parametrize("kind", ["late free", "early alloc", "swap", "group"])
+@pytest.mark.parametrize("seed", range(5))
+def test_large_traces_built_round_a_legal_fix_are_fixed(tmp_path, seed, kind):
+    failing, planted = planted_trace(random.Random(seed), kind)
+    capacity, uses = required_capacity(planted), kind != "group" or seed % 2 == 0
+    assert required_capacity(failing) > capacity
+    trace = write_trace(tmp_path / "t.jsonl", failing, capacity=capacity, uses=uses)
+    result = run_json(
+        "search", trace, "--order-only", "--budget", 200000, "-o", tmp_path / "fixed.jsonl"
+    )
+    assert result["outcome"] == "fixed"
+    reordered = read_trace(tmp_path / "fixed.jsonl")[1]
+    assert required_capacity(reordered) == result["required_capacity"] <= capacity
+    if uses:
+        assert Rules(failing, uses).allows(reordered)
