@@ -109,6 +109,18 @@ void guess_chip(Explanation& explanation, const std::optional<DeviceProfile>& gi
       fmt::format("the log shows only that it has at least {}", format_size(least));
 }
 
+/// A log may name a chip for any reason, so the figures have the last word.
+void prefer_named_chip(Explanation& explanation, const std::string& named) {
+  auto& chips = explanation.chips;
+  const bool possible =
+      explanation.chip_reason.empty() || std::count(chips.begin(), chips.end(), named) > 0;
+  if (named.empty() || explanation.error.memory_space != "hbm" || chips.size() == 1 || !possible)
+    return;
+  chips = {named};
+  explanation.chips_identified = true;
+  explanation.chip_reason = "the log names it";
+}
+
 PaddedArray measure_padding(const LoggedArray& array) {
   PaddedArray measured{array};
   try {
@@ -222,7 +234,8 @@ std::optional<BatchBound> bound_batch(const Explanation& explanation, std::int64
   return bound;
 }
 
-Explanation explain_error(LoggedError error, const ExplainOptions& options) {
+Explanation explain_error(LoggedError error, const ExplainOptions& options,
+                          const std::string& named_chip) {
   derive_used(error);
   Explanation explanation{std::move(error)};
   const ErrorCause cause = explanation.cause = cause_of_logged(explanation.error);
@@ -231,6 +244,7 @@ Explanation explain_error(LoggedError error, const ExplainOptions& options) {
     explanation.reordering_could_help = cause == ErrorCause::fragmentation;
   }
   guess_chip(explanation, options.device);
+  prefer_named_chip(explanation, named_chip);
   rank_padding(explanation);
   if (options.batch_size) explanation.batch = bound_batch(explanation, *options.batch_size);
   return explanation;
@@ -242,7 +256,7 @@ LogExplanation explain_log(LogContents log, const ExplainOptions& options) {
   LogExplanation result{
       std::move(log.names), {}, std::move(log.programs), std::move(log.leak), std::move(log.notes)};
   for (LoggedError& error : log.errors) {
-    advise_on(result.errors.emplace_back(explain_error(std::move(error), options)),
+    advise_on(result.errors.emplace_back(explain_error(std::move(error), options, log.chip)),
               result.leak.has_value());
   }
   if (options.batch_size && !result.errors.empty() &&

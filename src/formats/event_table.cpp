@@ -21,7 +21,7 @@ namespace {
 constexpr std::string_view kTimelineImagePrefix = "program:";
 
 std::string_view pool_of_row(const EventRows& rows) {
-  const std::string_view pool = rows.text(rows.columns().pool);
+  const std::string_view pool = rows.key(rows.columns().pool);
   return pool.empty() ? kDefaultPool : pool;
 }
 
@@ -129,7 +129,7 @@ class EventTablePass {
     return number && std::to_string(*number) == text ? Id::of(*number) : Id::of(text);
   }
 
-  std::string_view row_id() const { return rows_.text(columns_.id ? columns_.id : columns_.name); }
+  std::string_view row_id() const { return rows_.key(columns_.id ? columns_.id : columns_.name); }
 
   void check_time() {
     const auto time = rows_.number(columns_.time);
@@ -153,7 +153,16 @@ class EventTablePass {
     if (mark.step || !mark.detail.empty()) emit(mark);
   }
 
+  bool has_ids() const { return columns_.id || (columns_.name && !columns_.addr); }
+
+  void emit_with_id(Event event) {
+    if (row_id().empty()) fail("the id is empty");
+    event.id = id_of(row_id());
+    emit(event);
+  }
+
   void convert_row(Event event) {
+    if (const auto group = rows_.key(columns_.group); !group.empty()) event.group = id_of(group);
     switch (event.op) {
       case Op::alloc:
         return emit_alloc(event);
@@ -187,14 +196,10 @@ class EventTablePass {
     if (!event.bytes && event.shape.empty()) fail("an allocation needs its size or its shape");
     event.name = rows_.text(columns_.name);
     event.role = rows_.text(columns_.role);
-    if (const auto group = rows_.text(columns_.group); !group.empty()) event.group = id_of(group);
+
     const auto address = columns_.is_timeline() ? std::nullopt : rows_.size(columns_.addr);
     if (address) event.addr = Address{*address};
-    if (columns_.id || (columns_.name && !columns_.addr)) {
-      if (row_id().empty()) fail("the id is empty");
-      event.id = id_of(row_id());
-      return emit(event);
-    }
+    if (has_ids()) return emit_with_id(event);
     PoolState& pool = pools_[std::string(event.pool)];
     event.id = Id::of(event.line);
     if (!columns_.addr) {
@@ -210,12 +215,7 @@ class EventTablePass {
   }
 
   void emit_free(Event event) {
-    if (const auto group = rows_.text(columns_.group); !group.empty()) event.group = id_of(group);
-    if (columns_.id || (columns_.name && !columns_.addr)) {
-      if (row_id().empty()) fail("the id is empty");
-      event.id = id_of(row_id());
-      return emit(event);
-    }
+    if (has_ids()) return emit_with_id(event);
     PoolState& pool = pools_[std::string(event.pool)];
     const auto key = rows_.magnitude(columns_.addr ? columns_.addr : columns_.bytes);
     if (!key) fail("a free needs an id, an address or a size");

@@ -119,6 +119,12 @@ std::string_view EventRows::text(Column column) const {
   return cell.starts_with('\'') && cell.find_first_of("=+-@", 1) == 1 ? cell.substr(1) : cell;
 }
 
+std::string_view EventRows::key(Column column) const {
+  const std::string_view cell = text(column);
+  const std::string_view whole = cell.substr(0, cell.find('.'));
+  return cell.substr(whole.size()) == ".0" && parse_integer(whole) ? whole : cell;
+}
+
 Bytes EventRows::size_with_unit(std::string number, std::string_view unit) const {
   const std::size_t comma = number.rfind(',');
   if (comma != std::string::npos) {

@@ -45,6 +45,8 @@ class EventRows {
   Op op() const;
   /// Without the quote that keeps a spreadsheet from running the cell as a formula.
   std::string_view text(Column column) const;
+  /// As `text`, but `3.0` is `3`: pandas writes whole numbers so in a column that has gaps.
+  std::string_view key(Column column) const;
   /// `4096`, `4,096`, `0x1000` or `4 KiB`. Nothing for an empty cell.
   std::optional<Bytes> size(Column column) const;
   /// As `size`, for a row of a free, where people often write the size with a minus.

@@ -43,6 +43,12 @@ std::string clean_cell(const std::string& cell) {
   return std::string(trim(replace_all(cell, kNoBreakSpace, " ")));
 }
 
+/// A comment, an end-of-file mark, or Markdown's fence or rule.
+bool is_table_decoration(std::string_view line) {
+  return line.starts_with("# ") || line.starts_with("```") || trim(line) == "\x1A" ||
+         (contains(line, "---") && line.find_first_not_of("-|: ") == std::string_view::npos);
+}
+
 std::string column_name(const std::string& cell) {
   return replace_all(replace_all(to_lower(clean_cell(cell)), " ", "_"), "-", "_");
 }
@@ -118,7 +124,7 @@ TableReader::TableReader(const Input& input, TableHeader header)
 
 bool TableReader::read_record() {
   auto line = lines_.next_line();
-  while (line && (line->starts_with("# ") || trim(*line) == "\x1A")) line = lines_.next_line();
+  while (line && is_table_decoration(*line)) line = lines_.next_line();
   if (!line) return false;
   row_line_ = lines_.line_number();
   cells_.assign(1, "");

@@ -325,7 +325,10 @@ std::string error_verdict(const Explanation& explanation) {
   }
   if (error.memory_space == "gpu")
     return fmt::format("Out of memory on a GPU, not a TPU: {}.", request);
-  const std::string free = size_or_dash(error[Figure::free]);
+  std::string free = size_or_dash(error[Figure::free]);
+  if (error[Figure::reserved] > 0) {
+    free += fmt::format(" (besides {} already reserved)", size_or_dash(error[Figure::reserved]));
+  }
   if (explanation.cause == ErrorCause::undetermined) {
     return fmt::format("Out of HBM, cause undetermined: {}.", request);
   }
@@ -333,16 +336,18 @@ std::string error_verdict(const Explanation& explanation) {
   return fmt::format(
       "{} HBM: {}, {} {} is free{}.", fragmented ? "Fragmentation in" : "Shortage of", request,
       fragmented ? "though" : "as only", free,
-      explanation.shortfall ? fmt::format("; it is {} short{}", format_size(*explanation.shortfall),
-                                          fragmented ? " in one piece" : "")
-                            : "");
+      explanation.shortfall
+          ? fmt::format("; about {} is missing{}", format_size(*explanation.shortfall),
+                        fragmented ? " in one piece" : "")
+          : "");
 }
 
 std::string explanation_text(const LogExplanation& log) {
   TextPage page;
   if (log.errors.empty() && !log.leak) {
-    page.verdict(fmt::format("No memory error found in {}.",
-                             log.logs.size() == 1 ? log.logs.front() : "these logs"),
+    page.verdict(fmt::format("No memory error found in {}{}.",
+                             log.logs.size() == 1 ? log.logs.front() : "these logs",
+                             log.programs.empty() ? "" : ", only program sizes"),
                  Tone::good);
   } else if (log.errors.size() > 1) {
     page.verdict(

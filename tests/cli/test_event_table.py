@@ -38,6 +38,7 @@ def allocated(text):
         'Action,Name,Size\nAllocate,a,"4,096"\nAllocate,b,1 MiB\nRelease,a,-4096\nmalloc,c,2K\n',
         "Event;Buffer;Size (MiB)\nalloc;a;0,00390625\nalloc;b;1\nfree;a\nalloc;c;0,001953125\n",
         "op,address,size\nalloc,0x10,4096\nalloc,0x2000,1048576\nfree,16\nalloc,0x10,2048\n",
+        "```\n|op|id|bytes|\n|---|---|---|\n|alloc|1|4K|\n|alloc|2|1M|\n|free|1.0|\n|alloc|3|2K|\n```",
         "op,bytes\nalloc,4096\nalloc,1048576\nfree,4096\nalloc,2048\n",
         'op,id,shape\nalloc,1,"f32[8,128]"\nalloc,2,f32[262144]\nfree,1\nalloc,3,"f32[4,100]"\n',
     ],

@@ -326,6 +326,12 @@ def test_a_batch_that_cannot_be_bounded():
     assert "--batch-size" in refusal("explain", "--batch-size", 0, ALLOCATE)
 
 
+def test_a_named_chip_counts_unless_the_figures_rule_it_out():
+    assert errors(f"init: accelerator_type=v5litepod-4\n{RESERVE}")[0]["chips"] == ["v5e"]
+    assert errors(f"Running on TPU v6 lite\n{ALLOCATE}")[0]["chips"] == ["v6e"]
+    assert "v2" not in errors(f"It ran on TPU v2-8\n{RESERVE}")[0]["chips"]
+
+
 def test_the_next_command_carries_the_figures():
     (error,) = errors(RESERVE, "--device", "v5e-8")
     assert error["next"][-1] == "hbmsim search run.jsonl --device v5e --temp jit_step=10.25G"

@@ -113,6 +113,11 @@ def test_damaged_buffer_assignments(text, message):
     assert message in refusal("replay", "-", stdin=text)
 
 
+@pytest.mark.parametrize("way", ["coloured", "no-break spaces", "utf-16"])
+def test_a_pasted_buffer_assignment(way):
+    assert sizes(stdin=UNTIDY[way](COLORS)) == [(16384, 4608, 5120, 4096)]
+
+
 def test_missing_allocations_are_noticed():
     text = COLORS.replace("allocation 3: size 16384, preallocated-temp:\n", "")
     assert "missing" in run("replay", "-", stdin=text).stderr

@@ -39,6 +39,7 @@ LogContents read_logs(const std::vector<Input>& inputs) {
     contents.names.push_back(input.name());
   }
   contents.errors = errors.finish(contents.notes);
+  contents.chip = errors.named_chip();
   contents.programs = compilations.finish();
   contents.leak = compilations.leak();
   return contents;

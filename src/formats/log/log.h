@@ -17,6 +17,8 @@ struct LogContents {
   std::vector<ProgramSize> programs{};
   std::optional<RecompilationLeak> leak{};
   std::vector<std::string> notes{};
+  /// A built-in device that the log names, if any.
+  std::string chip{};
 };
 
 /// Reads logs of any size in one pass each, such as those of one job's workers.

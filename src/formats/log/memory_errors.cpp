@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "device/profile.h"
 #include "formats/log/phrase.h"
 
 namespace hbmsim {
@@ -28,6 +29,7 @@ struct ErrorCollector::Clause {
     program,
     code,
     status,
+    chip,
     location,
     allocator,
     utilization,
@@ -85,6 +87,9 @@ const std::vector<ErrorClause>& error_clauses() {
       {"E#: CompileTime", precedes, {}, {none}, Detail::code},
       {"resource_exhausted", precedes, {}, {}, Detail::status},
       {"resource exhausted", precedes, {}, {}, Detail::status},
+      {"accelerator_type=@", precedes, {}, {}, Detail::chip},
+      {"TPU v# lite", precedes, {}, {}, Detail::chip},
+      {"TPU v@", precedes, {}, {}, Detail::chip},
       // So that its end is not taken for Python's MemoryError when it wraps.
       {"OutOfMemoryError", precedes},
 
@@ -299,6 +304,13 @@ bool ErrorCollector::take(std::size_t pattern, const LogPhrase& phrase) {
   }
   if (preamble_position_ && phrase.position - *preamble_position_ > kMaxSentenceGap) {
     forget_preamble();
+  }
+  if (clause.detail == Clause::Detail::chip) {
+    const std::string name = (clause.pattern.starts_with("TPU") ? "v" : "") + phrase.captures[0] +
+                             (clause.pattern.ends_with("lite") ? " lite" : "");
+    if (const auto chip = named_chip_.empty() ? find_builtin_device(name) : std::nullopt)
+      named_chip_ = chip->name;
+    return true;
   }
   if (clause.role == Clause::Role::precedes) {
     if (clause.detail == Clause::Detail::program) coming_program_ = phrase.captures[0];

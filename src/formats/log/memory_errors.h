@@ -86,6 +86,9 @@ class ErrorCollector {
   /// The distinct errors in order of appearance. Adds to `notes` what was left out.
   std::vector<LoggedError> finish(std::vector<std::string>& notes);
 
+  /// The first built-in device that the log names, if any.
+  const std::string& named_chip() const { return named_chip_; }
+
   struct Clause;
 
  private:
@@ -109,6 +112,7 @@ class ErrorCollector {
   std::map<std::string, std::size_t> index_by_key_;
   std::int64_t left_out_ = 0;
   std::int64_t first_status_line_ = 0;
+  std::string named_chip_;
 };
 
 }  // namespace hbmsim

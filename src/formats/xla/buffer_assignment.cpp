@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "device/padding.h"
+#include "formats/log/cleaner.h"
 #include "io/console.h"
 #include "io/lines.h"
 #include "trace/trace.h"
@@ -41,9 +42,12 @@ struct BufferAssignment {
   std::vector<std::string> notes;
 };
 
-/// A line without the indentation and quoting of a paste.
-std::string_view unquoted_dump_line(std::string_view line) {
-  return trim(line.substr(std::min(line.find_first_not_of("> \t"), line.size())));
+/// A line without the indentation, quoting and colours of a paste.
+std::string unquoted_dump_line(std::string_view raw) {
+  std::string line;
+  clean_log_text(raw, true, line);
+  line.erase(0, line.find_first_not_of("> "));
+  return std::string(trim(line));
 }
 
 std::string_view text_between(std::string_view text, std::string_view open,
@@ -190,7 +194,7 @@ BufferAssignment read_buffer_assignment(const Input& input) {
   bool tiled = false;
   LineReader lines(input);
   while (const auto raw = lines.next_line()) {
-    const std::string_view line = unquoted_dump_line(*raw);
+    const std::string line = unquoted_dump_line(*raw);
     try {
       if (starts_allocation(line)) {
         XlaAllocation& allocation = allocations.emplace_back(parse_allocation(line));
@@ -236,7 +240,7 @@ BufferAssignment read_buffer_assignment(const Input& input) {
 bool is_buffer_assignment(const Input& input) {
   LineReader lines(Input::from_memory(input.name(), " " + std::string(input.text_head())));
   for (auto raw = lines.next_line(); raw && lines.line_number() <= 30; raw = lines.next_line()) {
-    const std::string_view line = unquoted_dump_line(*raw);
+    const std::string line = unquoted_dump_line(*raw);
     if (line == "BufferAssignment:") return true;
     // The memory usage report has such lines too, but with rounded sizes.
     if (starts_allocation(line))
