@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <compare>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include "base/text.h"
@@ -14,8 +14,8 @@
 namespace hbmsim {
 namespace {
 
-/// Bounds on the work of sizing tails. Real captures settle in a few passes.
-constexpr int kMaxTailPasses = 12;
+/// Bounds on the work of widening runs. Real captures settle in a few passes.
+constexpr int kMaxWideningPasses = 12;
 constexpr int kMaxRivalHoles = 64;
 
 /// Touched memory within one region. An untouched neighbour acts as the end of a region does.
@@ -23,11 +23,28 @@ struct TouchedRun {
   Address start;
   Address end;
   bool small = false;
-  /// Free memory above `end` that no event touches, and the most that it can be.
+  /// Free memory below `start` and above `end` that no event touches, and the most that it can be.
+  Bytes head = 0;
   Bytes tail = 0;
+  Bytes most_head = 0;
   Bytes most_tail = 0;
+  /// The holes at its two ends, as a pass over the events finds them.
+  Bytes bottom_hole = 0;
+  Bytes top_hole = 0;
+  std::uint32_t first_event = UINT32_MAX;
 
+  Address bottom() const { return start - head; }
   Address top() const { return end + tail; }
+};
+
+/// A hole at one end of a run, which may be larger than the events show.
+struct EdgeHole {
+  bool small = false;
+  Bytes size = 0;
+  std::size_t run = 0;
+  bool at_top = false;
+
+  friend auto operator<=>(const EdgeHole&, const EdgeHole&) = default;
 };
 
 class StartInference {
@@ -44,9 +61,10 @@ class StartInference {
     limit_ = round_down(pool_.capacity.value_or(kMaxGpuSize), granule_);
     single_ = evidence_.single_region && span <= limit_;
     spare_ = std::min(evidence_.cached.value_or(limit_), kMaxGpuSize) - untouched_;
+    starts_empty_ = !is_torch() && pool_.older.empty() && untouched_ == 0;
     find_runs();
-    for (int pass = 0; pass < kMaxTailPasses; ++pass) {
-      if (!widen_tails()) break;
+    for (int pass = 0; pass < kMaxWideningPasses; ++pass) {
+      if (!widen_runs()) break;
     }
     if (!single_ || !lay_out_single_region()) lay_out_regions();
   }
@@ -76,10 +94,15 @@ class StartInference {
 
   void sort_by_first_touch() {
     std::optional<Bytes> live_before;
+    std::set<Address> grown_ends;
     auto region = pool_.later_regions.begin();
     for (const std::uint32_t index : pool_.events) {
       for (; region != pool_.later_regions.end() && region->first <= index; ++region) {
-        grown_.add(region->second.addr, region->second.addr + region->second.size);
+        const GpuRegion& taken = region->second;
+        grown_.add(taken.addr, taken.addr + taken.size);
+        grown_ends.erase(grown_ends.upper_bound(taken.addr),
+                         grown_ends.lower_bound(taken.addr + taken.size));
+        grown_ends.insert(taken.addr + taken.size);
       }
       const GpuEvent& event = capture_.events[index];
       if (event.kind == GpuEvent::Kind::refused) continue;
@@ -90,23 +113,19 @@ class StartInference {
                           ? 0
                           : event.in_use + (is_free ? block.size : -block.size);
       }
-      if (grown_.overlaps(block.addr, block.end())) continue;
+      if (grown_.overlaps(block.addr, block.end())) {
+        events_.push_back({index, *grown_ends.upper_bound(block.addr)});
+        continue;
+      }
       if (is_free && !touched_.overlaps(block.addr, block.end())) {
         pool_.older.push_back({block});
         *live_before -= block.size;
       }
       touched_.add(block.addr, block.end());
-      events_.push_back(index);
+      events_.push_back({index, std::nullopt});
     }
     untouched_ = std::max<Bytes>(live_before.value_or(0), 0);
     if (pool_.has_layout) untouched_ = round_up(untouched_, granule_);
-  }
-
-  /// Calls `visit` with each event and the live blocks, to which it must `apply` the event.
-  template <typename Visit>
-  void walk(Visit visit) const {
-    LiveEnds live = starting_blocks();
-    for (const std::uint32_t index : events_) visit(capture_.events[index], live);
   }
 
   LiveEnds starting_blocks() const {
@@ -127,7 +146,10 @@ class StartInference {
   /// one that is larger than its request reaches the high end.
   std::set<Address> region_borders() const {
     std::set<Address> borders;
-    walk([&](const GpuEvent& event, LiveEnds& live) {
+    LiveEnds live = starting_blocks();
+    for (const auto& [index, region_end] : events_) {
+      if (region_end) continue;
+      const GpuEvent& event = capture_.events[index];
       const GpuBlock& block = event.block;
       if (is_small(block)) {
         const Address segment{round_down(block.addr.offset, kTorchSmallSegment)};
@@ -141,8 +163,9 @@ class StartInference {
         if (block.size > needed(event) && !live.contains(block.end())) borders.insert(block.end());
       }
       apply(event, live);
-    });
-    for (const std::uint32_t index : events_) {
+    }
+    for (const auto& [index, region_end] : events_) {
+      if (region_end) continue;
       const GpuBlock& block = capture_.events[index].block;
       borders.erase(borders.upper_bound(block.addr), borders.lower_bound(block.end()));
     }
@@ -159,20 +182,23 @@ class StartInference {
       }
       runs_.push_back({start, end});
     }
-    for (std::size_t i = 0; i < runs_.size(); ++i) {
-      TouchedRun& run = runs_[i];
-      Address ceiling = i + 1 < runs_.size() ? runs_[i + 1].start : run.end + limit_;
-      if (const auto next = grown_.ranges().lower_bound(run.end); next != grown_.ranges().end()) {
-        ceiling = std::min(ceiling, next->first);
-      }
-      // Within one region, something live lies between two holes.
-      run.most_tail = ceiling - run.end - (single_ ? granule_ : 0);
+    const auto& grown = grown_.ranges();
+    for (TouchedRun& run : runs_) {
+      const auto next = grown.lower_bound(run.start);
+      run.most_tail = next == grown.end() ? limit_ : std::max<Bytes>(next->first - run.end, 0);
+      run.most_head =
+          run.start -
+          (next == grown.begin() ? Address{} : std::min(std::prev(next)->second, run.start));
     }
-    for (const std::uint32_t index : events_) {
+    for (const auto& [index, region_end] : events_) {
+      if (region_end) continue;
       const GpuEvent& event = capture_.events[index];
       TouchedRun& run = runs_[run_at(event.block.addr)];
+      run.first_event = std::min(run.first_event, index);
       run.small = is_small(event.block);
+      if (event.kind == GpuEvent::Kind::alloc && event.block.addr == run.start) run.most_head = 0;
       if (run.small) {
+        run.most_head = std::min(run.most_head, run.start.offset % kTorchSmallSegment);
         run.most_tail =
             std::min(run.most_tail, round_up(run.end.offset, kTorchSmallSegment) - run.end.offset);
       }
@@ -191,62 +217,81 @@ class StartInference {
     return static_cast<std::size_t>(past - runs_.begin()) - 1;
   }
 
-  /// The size of the hole at the top of a run.
-  static Bytes top_hole(const TouchedRun& run, const LiveEnds& live) {
-    const auto above = live.lower_bound(run.end);
-    return run.top() -
-           (above == live.begin() ? run.start : std::max(run.start, std::prev(above)->second));
+  /// Widens each run to the least that the events call for: a hole that was split was large
+  /// enough to be, and one that was passed over was no closer a fit. Returns whether any grew.
+  bool widen_runs() {
+    const Bytes spare_before = spare_;
+    live_ = starting_blocks();
+    edge_holes_.clear();
+    for (std::size_t run = 0; run < runs_.size() && !starts_empty_; ++run) remeasure(run);
+    for (const auto& [index, region_end] : events_) {
+      const GpuEvent& event = capture_.events[index];
+      const std::size_t own = region_end ? runs_.size() : run_at(event.block.addr);
+      if (event.kind == GpuEvent::Kind::alloc) explain_choice(event, own, region_end);
+      apply(event, live_);
+      if (!region_end) remeasure(own);
+    }
+    return spare_ != spare_before;
   }
 
-  /// Widens each tail to the least that the events call for: a hole that was split was large
-  /// enough to be, and one that was passed over was no closer a fit. Returns whether any grew.
-  bool widen_tails() {
-    bool widened = false;
-    std::set<std::tuple<bool, Bytes, std::size_t>> top_holes;
-    std::vector<Bytes> sizes(runs_.size());
-    const auto remeasure = [&](std::size_t run, const LiveEnds& live) {
-      top_holes.erase({runs_[run].small, sizes[run], run});
-      sizes[run] = top_hole(runs_[run], live);
-      top_holes.emplace(runs_[run].small, sizes[run], run);
-    };
-    const auto widen = [&](std::size_t run, Bytes more, const LiveEnds& live) {
-      more = round_up(more, granule_);
-      if (more > std::min(spare_, runs_[run].most_tail - runs_[run].tail)) return;
-      runs_[run].tail += more;
-      spare_ -= more;
-      widened = true;
-      remeasure(run, live);
-    };
-    const LiveEnds start = starting_blocks();
-    for (std::size_t run = 0; run < runs_.size(); ++run) remeasure(run, start);
-    std::vector<std::size_t> rivals;
-    walk([&](const GpuEvent& event, LiveEnds& live) {
-      const std::size_t own = run_at(event.block.addr);
-      if (event.kind == GpuEvent::Kind::alloc) {
-        const Bytes size = needed(event);
-        const auto above = live.upper_bound(event.block.addr);
-        const bool at_top = above == live.end() || above->first >= runs_[own].end;
-        const Bytes rest = runs_[own].top() - event.block.end();
-        const Bytes least = is_torch() ? torch_least_rest(size) : bfc_least_rest(size);
-        if (at_top && event.block.size == size && rest > 0 && rest < least) {
-          widen(own, least - rest, live);
-        }
-        const Bytes chosen = (at_top ? runs_[own].top() : above->first) - event.block.addr;
-        rivals.clear();
-        for (auto hole = top_holes.lower_bound({runs_[own].small, size, 0});
-             hole != top_holes.end() && *hole < std::tuple(runs_[own].small, chosen, own) &&
-             std::ssize(rivals) < kMaxRivalHoles;
-             ++hole) {
-          if (std::get<2>(*hole) != own) rivals.push_back(std::get<2>(*hole));
-        }
-        for (const std::size_t rival : rivals) {
-          widen(rival, chosen - sizes[rival] + (rival < own ? 1 : 0), live);
-        }
+  void explain_choice(const GpuEvent& event, std::size_t own, std::optional<Address> region_end) {
+    const GpuBlock& block = event.block;
+    const Bytes size = needed(event);
+    const auto next = live_.upper_bound(block.addr);
+    const Address above = next == live_.end() ? Address{kMaxSize} : next->first;
+    if (!region_end && above >= runs_[own].end && block.size == size) {
+      const Bytes rest = runs_[own].top() - block.end();
+      const Bytes least = is_torch() ? torch_least_rest(size) : bfc_least_rest(size);
+      if (rest > 0 && rest < least) widen(own, least - rest, true);
+    }
+    const Bytes chosen = std::min(above, region_end ? *region_end : runs_[own].top()) - block.addr;
+    std::vector<EdgeHole> rivals;
+    for (auto hole = edge_holes_.lower_bound({is_small(block), size});
+         hole != edge_holes_.end() && *hole < EdgeHole{is_small(block), chosen + 1} &&
+         std::ssize(rivals) < kMaxRivalHoles;
+         ++hole) {
+      if (hole->run != own || hole->at_top == (above < runs_[own].end)) rivals.push_back(*hole);
+    }
+    for (const EdgeHole& rival : rivals) {
+      const TouchedRun& run = runs_[rival.run];
+      // Among equals the lowest wins, so a lower hole must have been larger.
+      const bool lower = rival.run == own ? !rival.at_top : run.start < block.addr;
+      const Bytes more = chosen - rival.size + (lower ? 1 : 0);
+      const bool reaches_bottom = !rival.at_top || rival.size == run.top() - run.bottom();
+      if (!(reaches_bottom && widen(rival.run, more, false)) && rival.at_top) {
+        widen(rival.run, more, true);
       }
-      apply(event, live);
-      remeasure(own, live);
-    });
-    return widened;
+    }
+  }
+
+  bool widen(std::size_t index, Bytes more, bool upward) {
+    TouchedRun& run = runs_[index];
+    more = round_up(more, granule_);
+    Bytes room = upward ? run.most_tail - run.tail : run.most_head - run.head;
+    // Within one region, something live lies between two holes.
+    const Bytes apart = single_ ? granule_ : 0;
+    if (upward && index + 1 < runs_.size()) {
+      room = std::min(room, runs_[index + 1].bottom() - run.top() - apart);
+    } else if (!upward && index > 0) {
+      room = std::min(room, run.bottom() - runs_[index - 1].top() - apart);
+    }
+    if (more > std::min(spare_, room)) return false;
+    (upward ? run.tail : run.head) += more;
+    spare_ -= more;
+    remeasure(index);
+    return true;
+  }
+
+  void remeasure(std::size_t index) {
+    TouchedRun& run = runs_[index];
+    edge_holes_.erase({run.small, run.top_hole, index, true});
+    edge_holes_.erase({run.small, run.bottom_hole, index, false});
+    const auto first = live_.lower_bound(run.start);
+    const auto past = live_.lower_bound(run.end);
+    run.top_hole = run.top() - (first == past ? run.bottom() : std::prev(past)->second);
+    run.bottom_hole = first == past || run.most_head == 0 ? 0 : first->first - run.bottom();
+    edge_holes_.insert({run.small, run.top_hole, index, true});
+    edge_holes_.insert({run.small, run.bottom_hole, index, false});
   }
 
   void add_untouched(Address addr, Bytes size, Bytes unseen_free) {
@@ -257,7 +302,7 @@ class StartInference {
   bool lay_out_single_region() {
     std::vector<std::pair<Address, Bytes>> gaps;
     for (std::size_t i = 0; i + 1 < runs_.size(); ++i) {
-      gaps.emplace_back(runs_[i].top(), runs_[i + 1].start - runs_[i].top());
+      gaps.emplace_back(runs_[i].top(), runs_[i + 1].bottom() - runs_[i].top());
     }
     Address highest = open_top_ ? runs_.back().end : runs_.back().top();
     if (!open_top_ && untouched_ > 0) {
@@ -266,7 +311,7 @@ class StartInference {
     }
     Bytes left = untouched_;
     for (const auto& gap : gaps) left -= gap.second;
-    const Address base = runs_.front().start - std::max<Bytes>(left, 0);
+    const Address base = runs_.front().bottom() - std::max<Bytes>(left, 0);
     if (highest - base > limit_) {
       if (open_top_) runs_.back().tail = 0;
       return false;
@@ -284,7 +329,12 @@ class StartInference {
   /// All that is untouched, live or cached, goes into one region below the others.
   void lay_out_regions() {
     for (const TouchedRun& run : runs_) {
-      pool_.starting_regions.push_back({run.start, run.top() - run.start, run.small});
+      const GpuRegion region{run.bottom(), run.top() - run.bottom(), run.small};
+      if (starts_empty_) {
+        pool_.later_regions.emplace(run.first_event, region);
+      } else {
+        pool_.starting_regions.push_back(region);
+      }
     }
     const Bytes unseen = evidence_.cached ? round_down(std::max<Bytes>(spare_, 0), granule_) : 0;
     const Bytes size = untouched_ + unseen;
@@ -297,15 +347,19 @@ class StartInference {
   GpuPool& pool_;
   const StartEvidence& evidence_;
   Bytes granule_;
-  /// The events outside the regions that the pool took during the capture.
-  std::vector<std::uint32_t> events_;
+  /// Each event's index, and the end of its region if the capture shows that being taken.
+  std::vector<std::pair<std::uint32_t, std::optional<Address>>> events_;
   RangeSet grown_;
   RangeSet touched_;
   std::vector<TouchedRun> runs_;
-  /// Live bytes that no event touches, and memory that tails may still take.
+  /// Live bytes that no event touches, and memory that runs may still take.
   Bytes untouched_ = 0;
   Bytes spare_ = 0;
   Bytes limit_ = 0;
+  LiveEnds live_;
+  std::set<EdgeHole> edge_holes_;
+  /// A BFC pool with nothing live is taken to get each region when it first uses it.
+  bool starts_empty_ = false;
   bool single_ = false;
   bool open_top_ = false;
 };
@@ -323,7 +377,7 @@ void note_inferred_start(GpuCapture& capture) {
   bool has_regions = false;
   const auto add = [](Bytes& sum, Bytes more) { sum = std::min(sum + more, kMaxSize); };
   for (const GpuPool& pool : capture.pools) {
-    has_regions = has_regions || !pool.starting_regions.empty();
+    has_regions = has_regions || !pool.starting_regions.empty() || !pool.later_regions.empty();
     for (const OlderBlock& older : pool.older) {
       add(older.inferred ? untouched : freed, older.block.size - older.unseen_free);
       add(unseen, older.unseen_free);

@@ -1,0 +1,70 @@
+#include "fuzz/targets.h"
+
+#include "base/error.h"
+#include "base/units.h"
+#include "device/padding.h"
+#include "diagnose/explain.h"
+#include "diagnose/findings.h"
+#include "formats/formats.h"
+#include "formats/log/log.h"
+#include "formats/program_sizes.h"
+
+namespace hbmsim {
+namespace {
+
+/// The input's length picks the options, so that a crasher is still a plain file.
+void replay_fuzzed(const TraceSource& source, std::size_t choice) {
+  Overrides overrides;
+  if (choice % 4 == 1) overrides.device = find_builtin_device("v5e");
+  if (choice % 4 == 2) overrides.policy = &all_policies()[choice / 4 % all_policies().size()];
+  if (choice % 4 == 3) {
+    overrides.capacity = kMiB << (choice / 4 % 8);
+    overrides.recovery = true;
+  }
+  diagnose_trace(source, overrides);
+}
+
+template <typename Read>
+FuzzTarget reading_anything(std::string name, std::string corpus, Read read) {
+  return {std::move(name), std::move(corpus), [read](const Input& input) {
+            read(input);
+            return true;
+          }};
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> all_fuzz_targets() {
+  std::vector<FuzzTarget> targets = {
+      reading_anything("any-trace", "traces",
+                       [](const Input& input) { replay_fuzzed(*open_trace(input), 0); }),
+      reading_anything("shape", "shapes", [](const Input& input) { size_of(input.head()); }),
+      reading_anything("size", "sizes", [](const Input& input) { parse_size(input.head()); }),
+      reading_anything("device", "devices", [](const Input& input) { read_device_profile(input); }),
+      reading_anything("log", "logs",
+                       [](const Input& input) {
+                         explain_log(read_log(input), {.batch_size = 64, .device = {}});
+                       }),
+      reading_anything("program-sizes", "logs",
+                       [](const Input& input) { read_program_sizes(input); }),
+  };
+  for (const Format& format : all_formats()) {
+    targets.push_back({std::string(format.name), "traces", [&format](const Input& input) {
+                         if (!format.recognises(input)) return false;
+                         replay_fuzzed(*format.open(input), input.head().size());
+                         return true;
+                       }});
+  }
+  return targets;
+}
+
+bool run_fuzz_target(const FuzzTarget& target, std::string_view content) {
+  try {
+    // Some readers look at the files beside their input.
+    return target.read(Input::from_memory("no-such-folder/input", std::string(content)));
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace hbmsim
