@@ -1,15 +1,37 @@
-#include "base/text.h"
+#include <algorithm>
+
+#include "cli/model_options.h"
+#include "cli/shared_options.h"
 #include "cli/trace_output.h"
-#include "workload/dalle_incident.h"
+#include "replay/retarget.h"
+#include "report/generate_report.h"
+#include "workload/catalog.h"
 
 namespace hbmsim {
 namespace {
 
 ExitStatus run_generate(const Arguments& arguments) {
-  const std::string model = arguments.value("MODEL");
-  if (model != "dalle-mini") throw InputError(unknown_choice("model", model, {"dalle-mini"}));
-  OutputFile file(arguments.value("--output"));
-  save_trace(dalle_mini_checkpoint(), file);
+  const Overrides overrides = overrides_from(arguments);
+  Model model = load_model(arguments.value("MODEL"));
+  TextPairs choices = plan_choices_from(arguments);
+  if (model.defaults.end() == std::find_if(model.defaults.begin(), model.defaults.end(),
+                                           [](const auto& entry) { return entry.first == "batch"; })) {
+    choices.emplace_back("batch", "1");
+  }
+  if (const auto batch = arguments.text("--batch")) choices.emplace_back("batch", *batch);
+  RunPlan plan = plan_run(model, choices, temp_curves_from(arguments));
+  const std::int64_t batch = plan.batch.value_or(1);
+  const Workload workload(std::move(model), std::move(plan), arguments.integer("--pool", 0));
+
+  GenerateReport report{workload.summary(batch)};
+  if (const auto file = output_from(arguments, "--output")) {
+    const BatchCase run = workload.at(batch);
+    report.events =
+        save_trace(RetargetedTrace(*run.trace, overrides), *file, workload.pools().front());
+    report.output = file->path();
+    report.has_device = overrides.device || overrides.capacity || !workload.plan().device.empty();
+  }
+  print_report(arguments, arguments.has("--json") ? generate_json(report) : generate_text(report));
   return ExitStatus::answered;
 }
 
@@ -18,13 +40,19 @@ ExitStatus run_generate(const Arguments& arguments) {
 Command generate_command() {
   return {"generate",
           "What would this model's run look like?",
-          "Writes the trace of a model's run.",
-          {"hbmsim generate dalle-mini -o run.jsonl"},
-          {{.name = "MODEL",
-            .value = "MODEL",
-            .help = "A model of `hbmsim list models`",
-            .required = true},
-           trace_output_option(true, "The trace to write")},
+          "Writes the trace of a whole run of a model: initialisation, checkpoint load, optimizer\n"
+          "state, training, evaluation and saves. Without -o, it only prints the sizes.",
+          {"hbmsim generate gpt2 --batch 16 --device v5e -o run.jsonl",
+           "hbmsim generate llama-3-8b --dtype float32 --devices 8 --sharding sharded"},
+          with_device_options(with_model_options(
+              {{.name = "MODEL",
+                .value = "FILE",
+                .help = "A name of `hbmsim list models`, a model file, a Hugging Face config.json, "
+                        "a .safetensors file or folder, or a Flax msgpack checkpoint",
+                .required = true},
+               trace_output_option(false, "The trace to write"),
+               json_option(),
+               {"--batch", "N", "Examples on each device in a step (default: the model's, else 1)"}})),
           run_generate};
 }
 

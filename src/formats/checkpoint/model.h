@@ -68,8 +68,6 @@ struct Model {
   std::map<std::int64_t, Bytes> measured_temp{};
   /// The `path:line` of each statement of the run.
   std::map<std::string, std::string, std::less<>> sites{};
-  /// The story of an incident, and not just of a model.
-  bool constructed = false;
   std::vector<std::string> notes{};
 };
 

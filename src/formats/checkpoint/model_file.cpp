@@ -106,7 +106,7 @@ class ModelFileReader {
   Model read(const ModelJson& file) {
     check_model_keys(file, {"hbmsim_model", "name", "summary", "dtype", "dimensions", "tensors",
                             "buffers", "inputs", "outputs", "activations", "defaults",
-                            "measured_temp", "sites", "constructed", "notes"});
+                            "measured_temp", "sites", "notes"});
     if (file.contains("hbmsim_model") && file["hbmsim_model"] != 1) {
       throw InputError("this release reads \"hbmsim_model\": 1 only");
     }
@@ -129,7 +129,6 @@ class ModelFileReader {
       check_model_keys(value, run_statements());
       for (const auto& site : words_of(value)) model_.sites.insert(site);
     });
-    with("constructed", [&](const ModelJson& value) { model_.constructed = value == true; });
     with("notes", [&](const ModelJson& value) {
       for (const ModelJson& note : value) model_.notes.push_back(model_word(note));
     });

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace hbmsim {
+
+constexpr std::int64_t kMaxBatch = std::int64_t{1} << 24;
+
+/// How a figure is known, from best to worst.
+enum class Basis : std::uint8_t { measured, interpolated, extrapolated, estimated };
+
+std::string_view name_of(Basis basis);
+
+/// A program's temp at one batch size.
+struct TempFigure {
+  Bytes bytes = 0;
+  Basis basis = Basis::measured;
+  /// The range of an estimate. Otherwise both equal `bytes`.
+  Bytes low = bytes;
+  Bytes high = bytes;
+  /// The compiler whose figures it rests on: `tpu`, `cpu`, `gpu`, or empty if that is not known.
+  std::string compiler{};
+
+  /// Its `temp_basis` in a trace.
+  std::string trace_basis() const;
+};
+
+/// Stands for the batch size of the run itself, until that is known.
+constexpr std::int64_t kOwnBatch = 0;
+
+/// A program's measured temps, by batch size.
+struct TempCurve {
+  /// Empty means the training step, or in a trace the program with the largest temp.
+  std::string program{};
+  std::map<std::int64_t, Bytes> points{};
+  std::optional<Bytes> image{};
+  std::string compiler = "tpu";
+  /// One of a dump's many programs, which need not all be in the run.
+  bool may_be_absent = false;
+
+  /// On the line through the nearest two points, or in proportion to a single one.
+  TempFigure at(std::int64_t batch) const;
+
+  /// Adds the points of `later`, whose own batch is `own_batch`. Throws InputError if that is
+  /// needed and not known.
+  void absorb(const TempCurve& later, std::optional<std::int64_t> own_batch);
+
+  /// A sentence for a report's notes.
+  std::string describe() const;
+};
+
+/// The value at `x` on the line through two points, rounded up and kept from 0 to kMaxSize.
+std::int64_t along_line(std::int64_t x0, std::int64_t y0, std::int64_t x1, std::int64_t y1,
+                        std::int64_t x);
+
+/// Reads `[PROGRAM=][BATCH:]SIZE,...`. A SIZE may be a file or pasted text that read_program_sizes
+/// takes. Throws InputError.
+std::vector<TempCurve> parse_temp_curves(std::string_view text);
+
+/// Reads `[BATCH:]FILE`, the sizes of any number of programs. Throws InputError.
+std::vector<TempCurve> read_temp_curves(std::string_view text);
+
+}  // namespace hbmsim
