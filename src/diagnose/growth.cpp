@@ -140,7 +140,7 @@ class GrowthJudge {
     return climb ? *climb : series.drift(end, kSamplesOfADrift, true).value_or(0);
   }
 
-  /// A pool's totals wander with the sizes in flight, so a late drift in them proves nothing.
+  /// A pool's totals wander with the sizes in flight, so only a plain rise in them counts.
   static double size_slope(const StepSeries& series, Tick end) {
     const auto climb = series.climb(end, kRisesOfASize);
     return climb ? *climb : series.drift(end, kSamplesOfADrift, false).value_or(0);

@@ -12,7 +12,7 @@ constexpr Tick kSeriesBuckets = 128;
 /// Evenly spaced rises that count wherever they start, and uneven ones that count at all.
 constexpr std::int64_t kLongStreak = 8;
 constexpr std::int64_t kUnevenRises = 6;
-constexpr std::size_t kCoarseSamples = 8;
+constexpr std::size_t kCoarseSamples = 9;
 
 double slope_between(StepSample from, StepSample to) {
   return ratio(to.value - from.value, to.tick - from.tick);
@@ -197,15 +197,13 @@ std::vector<StepSample> StepSeries::lows(Tick end) const {
   return samples;
 }
 
-std::optional<double> StepSeries::drift(Tick end, std::size_t samples, bool may_start_late) const {
+std::optional<double> StepSeries::drift(Tick end, std::size_t samples, bool keen) const {
   if (buckets_.size() < samples) return std::nullopt;
   const std::vector<StepSample> all = lows(end);
   const auto settled = std::span(all).subspan(std::max<std::size_t>(all.size() / 8, 1));
   if (const auto slope = sure_slope(settled)) return slope;
-  if (settled.size() < 3 * kCoarseSamples) return std::nullopt;
+  if (!keen || settled.size() < 3 * kCoarseSamples) return std::nullopt;
   if (const auto slope = sure_slope(coarse_floor(settled))) return slope;
-
-  if (!may_start_late) return std::nullopt;
 
   // A rise that began late must end well above all before it, or it may be one more tooth.
   const auto early = settled.first(settled.size() * 2 / 3);

@@ -39,8 +39,9 @@ class StepSeries {
   std::optional<double> climb(Tick end, std::int64_t rises) const;
 
   /// The slope of a rise that stands out from the noise and lasts to the end, if there are at
-  /// least `samples` samples.
-  std::optional<double> drift(Tick end, std::size_t samples, bool may_start_late) const;
+  /// least `samples` samples. A `keen` look also finds one under a sawtooth, or one that began
+  /// late.
+  std::optional<double> drift(Tick end, std::size_t samples, bool keen) const;
 
   /// The first tick at which peaks that rise by `slope` pass `limit`.
   double crossing(double slope, Bytes limit) const;

@@ -15,11 +15,6 @@ std::string_view capacity_method(const PolicyResult& result) {
   return result.policy->top_anchored ? "exact" : "bisection";
 }
 
-std::string_view policy_verdict(const PolicyResult& result) {
-  if (!result.fits) return "-";
-  return !*result.fits ? "fails" : result.recoveries > 0 ? "recovers" : "fits";
-}
-
 std::string waste_cell(const Comparison& comparison, std::optional<Bytes> needed) {
   const auto waste = comparison.waste(needed);
   return waste ? fmt::format("{} {:5.1f}%", format_size(*waste),
@@ -78,6 +73,11 @@ Json comparison_json(const Comparison& comparison) {
 
 }  // namespace
 
+std::string_view policy_verdict(const PolicyResult& result) {
+  if (!result.fits) return "-";
+  return !*result.fits ? "fails" : result.recoveries > 0 ? "recovers" : "fits";
+}
+
 std::string comparison_verdict(const Comparison& comparison) {
   const PolicyResult& best = comparison.policies.front();
   const auto tpu =
@@ -94,7 +94,7 @@ std::string comparison_verdict(const Comparison& comparison) {
                      comparison.trace, format_size(least), format_size(saved), limit);
 }
 
-void write_comparisons(TextPage& page, const std::vector<Comparison>& comparisons) {
+std::vector<std::string> comparison_notes(const std::vector<Comparison>& comparisons) {
   std::vector<std::string> notes = {
       "Required capacity is without recovery. It is exact, from one replay, unless marked ~. Those "
       "policies place "
@@ -104,13 +104,17 @@ void write_comparisons(TextPage& page, const std::vector<Comparison>& comparison
       "The offline plan knows every lifetime, and places the largest buffer first. No allocator "
       "beats peak demand.",
       "Times are those of the simulation on this CPU, not of a TPU's runtime."};
+  for (const Comparison& comparison : comparisons) add_notes(notes, comparison.notes);
+  return notes;
+}
+
+void write_comparisons(TextPage& page, const std::vector<Comparison>& comparisons) {
   for (const Comparison& comparison : comparisons) {
     if (&comparison != &comparisons.front()) page.blank();
     page.verdict(comparison_verdict(comparison), Tone::neutral);
     write_comparison(page, comparison);
-    add_notes(notes, comparison.notes);
   }
-  page.notes(notes);
+  page.notes(comparison_notes(comparisons));
 }
 
 Json json_of(const std::vector<Comparison>& comparisons) {

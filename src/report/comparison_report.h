@@ -12,6 +12,11 @@ namespace hbmsim {
 /// The one sentence that says which policy does best on a trace.
 std::string comparison_verdict(const Comparison& comparison);
 
+/// `fits`, `recovers`, `fails`, or `-` without a capacity.
+std::string_view policy_verdict(const PolicyResult& result);
+
+std::vector<std::string> comparison_notes(const std::vector<Comparison>& comparisons);
+
 void write_comparisons(TextPage& page, const std::vector<Comparison>& comparisons);
 
 /// The fields of the first trace, and `traces` with those of each.

@@ -127,12 +127,7 @@ void write_hole_origins(TextPage& page, const HeapView& view) {
     const HoleOrigin& origin = view.hole_origins[i];
     const BufferGroup& group = origin.buffers;
     rest -= group.bytes;
-    page.paragraph(
-        fmt::format("{}  {}{}{}, {}", format_size(group.bytes), count_of(group.count, "buffer"),
-                    group.site.empty() ? "" : " from " + group.site,
-                    group.name.empty() ? "" : " (" + shorten(group.name, 60) + ")",
-                    death_phrase(origin)),
-        2, 2);
+    page.paragraph(format_size(group.bytes) + "  " + hole_origin_phrase(origin), 2, 2);
   }
   if (rest > 0) page.line(format_size(rest) + "  others");
 }

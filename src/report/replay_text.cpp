@@ -133,12 +133,14 @@ void write_fidelity(TextPage& page, const Fidelity& fidelity) {
 
 }  // namespace
 
-void write_replay_verdict(TextPage& page, const Findings& findings) {
+Tone replay_tone(const Findings& findings) {
   const bool smooth = findings.fits == true && findings.recoveries.count == 0 &&
                       growth_verdict(findings.growth, false).empty();
-  page.verdict(replay_verdict(findings), findings.failure ? Tone::bad
-                                         : smooth         ? Tone::good
-                                                          : Tone::neutral);
+  return findings.failure ? Tone::bad : smooth ? Tone::good : Tone::neutral;
+}
+
+void write_replay_verdict(TextPage& page, const Findings& findings) {
+  page.verdict(replay_verdict(findings), replay_tone(findings));
   if (findings.failure) page.line(runtime_message(findings.failure->obstruction));
 }
 

@@ -7,6 +7,8 @@
 
 namespace hbmsim {
 
+Tone replay_tone(const Findings& findings);
+
 /// The verdict, and on a failure the runtime's own sentence.
 void write_replay_verdict(TextPage& page, const Findings& findings);
 

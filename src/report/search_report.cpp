@@ -55,11 +55,7 @@ void write_orders(TextPage& page, const Step& step) {
 }
 
 void write_plan(TextPage& page, const Plan& plan, const std::string& title) {
-  std::string result = "needs " + needed_size(plan.required_capacity);
-  if (plan.margin)
-    result += *plan.margin >= 0 ? ", a margin of " + format_size(*plan.margin) : ", still too much";
-  page.heading(fmt::format("{} ({}): {}", title,
-                           plan_has_edits(plan) ? "with edits" : "reordering only", result));
+  page.heading(plan_heading(plan, title));
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
     page.paragraph(
@@ -67,11 +63,7 @@ void write_plan(TextPage& page, const Plan& plan, const std::string& title) {
         3);
     write_orders(page, step);
     for (const std::string& line : step.snippet) page.line(line, 9);
-    page.paragraph(fmt::format("{} Cost: {}.",
-                               step.gain > 0 ? "Buys " + format_size(step.gain) + "."
-                                             : "Pays off with the other steps.",
-                               step.cost),
-                   5);
+    page.paragraph(step_worth(step), 5);
   }
   if (plan.trials)
     page.paragraph(
@@ -112,6 +104,21 @@ Json plan_json(const Plan& plan) {
 }
 
 }  // namespace
+
+std::string plan_heading(const Plan& plan, const std::string& title) {
+  std::string result = "needs " + needed_size(plan.required_capacity);
+  if (plan.margin)
+    result += *plan.margin >= 0 ? ", a margin of " + format_size(*plan.margin) : ", still too much";
+  return fmt::format("{} ({}): {}", title, plan_has_edits(plan) ? "with edits" : "reordering only",
+                     result);
+}
+
+std::string step_worth(const Step& step) {
+  return fmt::format(
+      "{} Cost: {}.",
+      step.gain > 0 ? "Buys " + format_size(step.gain) + "." : "Pays off with the other steps.",
+      step.cost);
+}
 
 std::string search_verdict(const SearchResult& result) {
   const std::string pool = pool_phrase(result.pool.name);

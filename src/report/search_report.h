@@ -11,6 +11,12 @@ namespace hbmsim {
 /// The one sentence that says what the search found.
 std::string search_verdict(const SearchResult& result);
 
+/// `title`, with what the plan needs.
+std::string plan_heading(const Plan& plan, const std::string& title);
+
+/// What a step buys and what it costs.
+std::string step_worth(const Step& step);
+
 /// `arguments` names the trace and its options, for the next command.
 void write_search(TextPage& page, const SearchResult& result, std::string_view arguments);
 

@@ -126,8 +126,12 @@ std::string recovery_story(const Recovery& recovery, bool captured) {
                              format_size(recovery.bytes_moved));
 }
 
-std::string death_phrase(const HoleOrigin& origin) {
-  std::string phrase = fmt::format("{} {} {}", origin.cause == kEvicted ? "evicted" : "freed",
+std::string hole_origin_phrase(const HoleOrigin& origin) {
+  const BufferGroup& group = origin.buffers;
+  std::string phrase = fmt::format("{}{}{}, {} {} {}", count_of(group.count, "buffer"),
+                                   group.site.empty() ? "" : " from " + group.site,
+                                   group.name.empty() ? "" : " (" + shorten(group.name, 60) + ")",
+                                   origin.cause == kEvicted ? "evicted" : "freed",
                                    origin.last_death > origin.first_death.event ? "from" : "at",
                                    position_phrase(origin.first_death));
   if (origin.cause == kCollected) phrase += " by the garbage collector";

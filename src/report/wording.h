@@ -25,8 +25,8 @@ std::string replay_verdict(const Findings& findings);
 /// What happened in a recovery, simulated or captured.
 std::string recovery_story(const Recovery& recovery, bool captured);
 
-/// `freed at event 9 (phase train) by the garbage collector`.
-std::string death_phrase(const HoleOrigin& origin);
+/// `2 buffers from a.py:3 (x), freed at event 9 (phase train) by the garbage collector`.
+std::string hole_origin_phrase(const HoleOrigin& origin);
 
 /// The device, and what of it and the trace is measured, assumed or constructed.
 std::string basis_sentence(const Header& header, const PoolSettings& settings);

@@ -1,15 +1,22 @@
+#include "cli/page_options.h"
 #include "cli/shared_options.h"
 #include "cli/trace_input.h"
 #include "report/comparison_report.h"
+#include "report/html_content.h"
 
 namespace hbmsim {
 namespace {
 
 ExitStatus run_compare(const Arguments& arguments) {
-  const Overrides overrides = overrides_from(arguments);
+  const Overrides given = overrides_from(arguments);
+  Overrides overrides;
   std::vector<std::unique_ptr<TraceSource>> sources;
-  for (const std::string& path : arguments.all("TRACE"))
-    sources.push_back(open_trace_argument(arguments, path));
+  for (const std::string& path : arguments.all("TRACE")) {
+    overrides = given;
+    sources.push_back(redact_if_asked(arguments, open_trace_argument(arguments, path), overrides,
+                                      "trace " + std::to_string(sources.size() + 1)));
+  }
+  PageFiles page_files(arguments);
   const auto csv = output_from(arguments, "--csv");
 
   std::vector<Comparison> comparisons;
@@ -20,11 +27,13 @@ ExitStatus run_compare(const Arguments& arguments) {
     csv->commit();
   }
 
+  TextPage page;
+  write_comparisons(page, comparisons);
+  if (page_files.wanted()) page_files.write(comparison_page(comparisons), page);
+
   if (arguments.has("--json")) {
     print_report(arguments, json_document(json_of(comparisons)));
   } else {
-    TextPage page;
-    write_comparisons(page, comparisons);
     print_report(arguments, page.str());
   }
   return ExitStatus::answered;
@@ -33,8 +42,8 @@ ExitStatus run_compare(const Arguments& arguments) {
 }  // namespace
 
 Command compare_command() {
-  std::vector<Option> options = with_trace_options(
-      {json_option(), {"--csv", "FILE", "Write the table as CSV; - is standard output"}});
+  std::vector<Option> options = with_trace_options(with_page_options(
+      {json_option(), {"--csv", "FILE", "Write the table as CSV; - is standard output"}}));
   options.front().repeats = true;
   return {"compare",
           "How would other allocator policies do?",

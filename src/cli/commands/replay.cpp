@@ -1,7 +1,9 @@
+#include "cli/page_options.h"
 #include "cli/shared_options.h"
 #include "cli/trace_input.h"
 #include "cli/trial_options.h"
 #include "diagnose/findings.h"
+#include "report/html_content.h"
 #include "report/replay_json.h"
 #include "report/replay_text.h"
 #include "report/search_report.h"
@@ -11,12 +13,14 @@ namespace hbmsim {
 namespace {
 
 ExitStatus run_replay(const Arguments& arguments) {
-  const Overrides overrides = overrides_from(arguments);
+  Overrides overrides = overrides_from(arguments);
   const TrialOptions trial_options = trial_options_from(arguments, 0);
   if (arguments.has("--lag") && trial_options.trials == 0)
     throw InputError("--lag", "it needs --trials N");
   const auto at = arguments.integer("--at", 0);
-  const auto source = open_trace_argument(arguments, arguments.value("TRACE"));
+  const auto source = redact_if_asked(
+      arguments, open_trace_argument(arguments, arguments.value("TRACE")), overrides);
+  PageFiles page_files(arguments);
   const auto timeline = output_from(arguments, "--timeline");
 
   const Findings findings = diagnose_trace(*source, overrides);
@@ -31,17 +35,21 @@ ExitStatus run_replay(const Arguments& arguments) {
     timeline->commit();
   }
 
+  TextPage page;
+  write_replay_verdict(page, findings);
+  if (trials) write_trials(page, *trials);
+  at ? write_heaps(page, heaps) : write_replay_details(page, findings);
+  write_replay_ending(page, findings, shareable_trace_arguments(arguments));
+  if (page_files.wanted()) {
+    page_files.write(replay_page(findings, map_memory(*source, findings, kMapBudget)), page);
+  }
+
   if (arguments.has("--json")) {
     Json json = json_of(findings);
     if (trials) json["trials"] = json_of(*trials);
     if (at) json["heaps"] = json_of(heaps);
     print_report(arguments, json_document(json));
   } else {
-    TextPage page;
-    write_replay_verdict(page, findings);
-    if (trials) write_trials(page, *trials);
-    at ? write_heaps(page, heaps) : write_replay_details(page, findings);
-    write_replay_ending(page, findings, trace_arguments(arguments));
     print_report(arguments, page.str());
   }
   return arguments.has("--check") && findings.failure ? ExitStatus::does_not_fit
@@ -58,10 +66,11 @@ Command replay_command() {
           {"hbmsim replay traces/dalle-mini-checkpoint.jsonl",
            "hbmsim replay ./profile --device v5e --json"},
           with_trace_options(with_trial_options(
-              {json_option(),
-               check_option(),
-               {"--timeline", "FILE", "Write a CSV row for each event up to the failure"},
-               {"--at", "EVENT", "Show the heap after this event, counted from 0"}},
+              with_map_options(
+                  {json_option(),
+                   check_option(),
+                   {"--timeline", "FILE", "Write a CSV row for each event up to the failure"},
+                   {"--at", "EVENT", "Show the heap after this event, counted from 0"}}),
               "Also replay this many variations of the run, and report how many fail")),
           run_replay};
 }

@@ -3,11 +3,13 @@
 #include <csignal>
 
 #include "base/units.h"
+#include "cli/page_options.h"
 #include "cli/shared_options.h"
 #include "cli/trace_input.h"
 #include "cli/trace_output.h"
 #include "cli/trial_options.h"
 #include "io/console.h"
+#include "report/html_content.h"
 #include "report/search_report.h"
 
 namespace hbmsim {
@@ -34,8 +36,22 @@ SearchResult search_with_progress(const TraceSource& source, const Overrides& ov
   return search_trace(source, overrides, options);
 }
 
+/// Both runs are drawn as the search judged them, without recovery.
+void write_search_page(PageFiles& files, const TextPage& report, const SearchResult& result,
+                       const TraceSource& source, Overrides overrides) {
+  overrides.recovery = false;
+  const Findings before = diagnose_trace(source, overrides);
+  std::optional<Findings> after;
+  std::vector<MemoryMap> maps = {map_memory(source, before, kMapBudget / 2)};
+  if (!result.plans.empty()) {
+    after = diagnose_trace(result.best, overrides);
+    maps.push_back(map_memory(result.best, *after, kMapBudget / 2));
+  }
+  files.write(search_page(result, before, std::move(maps)), report);
+}
+
 ExitStatus run_search(const Arguments& arguments) {
-  const Overrides overrides = overrides_from(arguments);
+  Overrides overrides = overrides_from(arguments);
   const TrialOptions trials = trial_options_from(arguments, SearchOptions().trials);
   const SearchOptions options{.seconds = arguments.positive_number("--time"),
                               .budget = arguments.integer("--budget", 1),
@@ -44,7 +60,9 @@ ExitStatus run_search(const Arguments& arguments) {
                               .minimize = arguments.has("--minimize"),
                               .trials = trials.trials,
                               .lag = trials.lag};
-  const auto source = open_trace_argument(arguments, arguments.value("TRACE"));
+  const auto source = redact_if_asked(
+      arguments, open_trace_argument(arguments, arguments.value("TRACE")), overrides);
+  PageFiles page_files(arguments);
   const auto fixed_trace = output_from(arguments, "--output");
   const auto order_file = output_from(arguments, "--order");
 
@@ -61,11 +79,13 @@ ExitStatus run_search(const Arguments& arguments) {
     order_file->commit();
   }
 
+  TextPage page;
+  write_search(page, result, shareable_trace_arguments(arguments));
+  if (page_files.wanted()) write_search_page(page_files, page, result, *source, overrides);
+
   if (arguments.has("--json")) {
     print_report(arguments, json_document(json_of(result)));
   } else {
-    TextPage page;
-    write_search(page, result, trace_arguments(arguments));
     print_report(arguments, page.str());
   }
   return arguments.has("--check") && !fits ? ExitStatus::does_not_fit : ExitStatus::answered;
@@ -82,14 +102,18 @@ Command search_command() {
       {"hbmsim search traces/dalle-mini-checkpoint.jsonl -o fixed.jsonl",
        "hbmsim search run.jsonl --order-only --minimize --time 60"},
       with_trace_options(with_trial_options(
-          {trace_output_option(false, "Write the trace under the first plan"),
-           json_option(),
-           {"--check", "", "Exit with status 1 if no plan fits"},
-           {"--time", "SECONDS", "Stop after this long (default: 10, or no limit with --budget)"},
-           {"--budget", "REPLAYS", "Stop after this many replays; the result is then repeatable"},
-           {"--order-only", "", "Only reorder; make no edits"},
-           {"--minimize", "", "Go on past the first fit, toward the least required capacity"},
-           {"--order", "FILE", "Write the order that the first plan prescribes, one name a line"}},
+          with_map_options(
+              {trace_output_option(false, "Write the trace under the first plan"),
+               json_option(),
+               {"--check", "", "Exit with status 1 if no plan fits"},
+               {"--time", "SECONDS",
+                "Stop after this long (default: 10, or no limit with --budget)"},
+               {"--budget", "REPLAYS",
+                "Stop after this many replays; the result is then repeatable"},
+               {"--order-only", "", "Only reorder; make no edits"},
+               {"--minimize", "", "Go on past the first fit, toward the least required capacity"},
+               {"--order", "FILE",
+                "Write the order that the first plan prescribes, one name a line"}}),
           "Try each plan against this many variations of the run (default: 32)")),
       run_search};
 }

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "diagnose/findings.h"
+
+namespace hbmsim {
+
+/// A buffer's stay at one address, from event `born` until just before event `died`.
+struct MapBuffer {
+  std::int64_t born = 0;
+  std::int64_t died = 0;
+  Address addr;
+  Bytes bytes = 0;
+  std::string name;
+  std::string shape;
+  std::string site;
+  std::string role;
+  bool blocker = false;
+};
+
+/// A pool as it stands after an event.
+struct MapSample {
+  std::int64_t event = 0;
+  Bytes allocated = 0;
+  Bytes reserved = 0;
+  Bytes reservable = 0;
+};
+
+/// A moment that the report speaks of. Its figures are exact, however long the trace.
+struct MapMoment {
+  enum class Kind : std::uint8_t { failure, tightest, recovery };
+  Kind kind = Kind::tightest;
+  Position at;
+  MapSample sample;
+  /// The range that a refused request would have taken.
+  std::optional<Hole> request;
+  /// These point into the findings. Either may be null.
+  const Obstruction* obstruction = nullptr;
+  const Recovery* recovery = nullptr;
+  bool captured = false;
+};
+
+/// How much of each cell the buffers that were left out cover, from 0 to kFull. Rows run upward
+/// over the capacity, and columns over the map's events.
+struct MapShade {
+  static constexpr int kFull = 9;
+  std::size_t columns = 0;
+  std::size_t rows = 0;
+
+  std::vector<std::uint8_t> cells;
+};
+
+struct PoolMap {
+  const PoolFindings* pool = nullptr;
+  /// The failure, or else the tightest moment.
+  const HeapView* focus = nullptr;
+  /// The focus first.
+  std::vector<MapMoment> moments;
+  /// Blockers first, then those live at a moment, then the largest and nearest.
+  std::vector<MapBuffer> buffers;
+  std::vector<MapSample> samples;
+  /// How many events share one tightest and one last sample. At 1, every change is there.
+  std::int64_t events_per_sample = 1;
+  std::int64_t left_out = 0;
+  /// Those of them that were live at the failure or the tightest moment.
+  std::int64_t left_out_live = 0;
+  MapShade shade;
+};
+
+/// Address against time, reduced to a fixed budget. It points into the findings that it came from.
+struct MemoryMap {
+  /// Up to and including the failure.
+  std::int64_t events = 0;
+  /// The worst first.
+  std::vector<PoolMap> pools;
+  std::int64_t pools_left_out = 0;
+  /// Where the phase or the step changes. If `marks_thinned`, only some of those places.
+  std::vector<Position> marks;
+  bool marks_thinned = false;
+};
+
+/// How many buffers a page can hold and draw at once.
+constexpr std::size_t kMapBudget = 24'000;
+
+/// Replays the trace once more. Memory stays in proportion to `budget` and the live buffers.
+MemoryMap map_memory(const TraceSource& source, const Findings& findings, std::size_t budget);
+
+/// The values of `label` that cover the most of the maps, at most `count`, the largest first.
+std::vector<std::string> largest_labels(std::span<const MemoryMap* const> maps,
+                                        std::string MapBuffer::*label, std::size_t count);
+
+}  // namespace hbmsim

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "diagnose/findings.h"
+#include "report/html_page.h"
+#include "search/search.h"
+#include "study/comparison.h"
+
+namespace hbmsim {
+
+/// Each command's page. It points into the findings, and the command adds its `report`.
+SharedPage replay_page(const Findings& findings, MemoryMap map);
+
+/// `maps` is the run as it is and, if there is a plan, under the first one.
+SharedPage search_page(const SearchResult& result, const Findings& before,
+                       std::vector<MemoryMap> maps);
+
+SharedPage comparison_page(const std::vector<Comparison>& comparisons);
+
+}  // namespace hbmsim

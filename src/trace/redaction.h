@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "trace/source.h"
+
+namespace hbmsim {
+
+/// `source` with every name, id, site, phase and path replaced by a numbered stand-in, and without
+/// its notes and unknown keys. Equal texts stay equal, so every size, address and verdict is the
+/// same. Shapes and the common roles are kept. `pool`, if given, becomes that pool's new name.
+std::unique_ptr<TraceSource> redact_trace(std::unique_ptr<TraceSource> source, std::string name,
+                                          std::optional<std::string>& pool);
+
+}  // namespace hbmsim
