@@ -33,6 +33,7 @@ endif()
 
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+include(cmake/packaging.cmake)
 
 if(HBMSIM_TESTS)
   enable_testing()

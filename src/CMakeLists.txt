@@ -1,14 +1,10 @@
 # A layer is a folder. It is made of every .cpp file in it, and links the layers that it may include.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  if(NOT sources)
-    add_library(hbmsim_${name} INTERFACE)
-    target_link_libraries(hbmsim_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(hbmsim_${name} STATIC ${sources})
   target_include_directories(hbmsim_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(hbmsim_${name} PUBLIC ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY HBMSIM_LAYERS hbmsim_${name})
 endfunction()
 
 file(
@@ -43,5 +39,5 @@ add_layer(cli hbmsim_report CLI11::CLI11)
 target_compile_definitions(hbmsim_cli PRIVATE HBMSIM_VERSION="${PROJECT_VERSION}")
 
 add_executable(hbmsim main.cpp)
-target_link_libraries(hbmsim PRIVATE -Wl,--whole-archive $<TARGET_FILE:hbmsim_cli> -Wl,--no-whole-archive hbmsim_cli)
+target_link_libraries(hbmsim PRIVATE hbmsim_cli)
 set_target_properties(hbmsim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -18,8 +18,7 @@ enum class ExitStatus : std::uint8_t { answered = 0, does_not_fit = 1, bad_input
 /// An option, or a positional argument if its name has no dashes.
 struct Option {
   std::string name;
-  /// What stands for its value in the help, such as `SIZE`. Empty for a flag. `FILE`, `TRACE` and
-  /// the like complete as paths.
+  /// What stands for its value in the help, such as `SIZE`. Empty for a flag.
   std::string value;
   std::string help;
   /// A one-letter form, such as `-o`.

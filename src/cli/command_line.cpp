@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/manual.h"
 #include "io/console.h"
 
 namespace hbmsim {
@@ -33,6 +34,15 @@ void declare_command(CLI::App& app, const Command& command) {
   }
 }
 
+void declare_printout(CLI::App& app, const std::string& flag, const std::string& help,
+                      std::string (*text)()) {
+  const auto print = [text] {
+    std::fputs(text().c_str(), stdout);
+    throw CLI::Success();
+  };
+  app.add_flag_callback(flag, print, help);
+}
+
 /// CLI11 reads `[a,b]` as a list and `--` in ways of its own, so what follows `--` is set aside.
 std::vector<std::string> take_verbatim(std::vector<std::string>& words) {
   const auto marker = std::find(words.begin(), words.end(), "--");
@@ -43,10 +53,10 @@ std::vector<std::string> take_verbatim(std::vector<std::string>& words) {
 }
 
 ExitStatus parse_and_run(std::vector<std::string> words) {
-  CLI::App app(
-      "Simulates the TPU's HBM allocator: why a run is out of memory, and what makes it fit.",
-      "hbmsim");
+  CLI::App app(std::string(kTagline), "hbmsim");
   app.set_version_flag("--version", "hbmsim " HBMSIM_VERSION);
+  declare_printout(app, "--man", "Print the man page", man_page);
+  declare_printout(app, "--completion", "Print the completion script for bash", bash_completion);
   app.footer("Run `hbmsim COMMAND --help` for its options and an example.");
   app.require_subcommand(1);
   std::vector<std::string> names;

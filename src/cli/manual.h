@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace hbmsim {
+
+constexpr std::string_view kTagline =
+    "Simulates the TPU's HBM allocator: why a run is out of memory, and what makes it fit.";
+
+/// Both are made from all_commands().
+std::string man_page();
+std::string bash_completion();
+
+}  // namespace hbmsim
