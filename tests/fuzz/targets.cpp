@@ -1,11 +1,15 @@
 #include "fuzz/targets.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "device/padding.h"
 #include "diagnose/explain.h"
 #include "diagnose/findings.h"
+#include "formats/checkpoint/readers.h"
 #include "formats/formats.h"
+#include "formats/json_file.h"
 #include "formats/log/log.h"
 #include "formats/program_sizes.h"
 
@@ -32,6 +36,13 @@ FuzzTarget reading_anything(std::string name, std::string corpus, Read read) {
           }};
 }
 
+/// Through read_model, which goes on to count and check what the parser gave.
+FuzzTarget reading_weights(std::string name, bool (*recognises)(const Input&)) {
+  return {std::move(name), "models", [recognises](const Input& input) {
+            return recognises(input) && !read_model(input).tensors.empty();
+          }};
+}
+
 }  // namespace
 
 std::vector<FuzzTarget> all_fuzz_targets() {
@@ -47,6 +58,13 @@ std::vector<FuzzTarget> all_fuzz_targets() {
                        }),
       reading_anything("program-sizes", "logs",
                        [](const Input& input) { read_program_sizes(input); }),
+      reading_anything("model", "models", [](const Input& input) { read_model(input); }),
+      reading_anything("hf-config", "models",
+                       [](const Input& input) {
+                         parameter_count(model_from_config(read_json_file(input, kMiB)));
+                       }),
+      reading_weights("safetensors", is_safetensors),
+      reading_weights("flax-msgpack", is_flax_checkpoint),
   };
   for (const Format& format : all_formats()) {
     targets.push_back({std::string(format.name), "traces", [&format](const Input& input) {
