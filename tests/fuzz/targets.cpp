@@ -54,7 +54,7 @@ std::vector<FuzzTarget> all_fuzz_targets() {
       reading_anything("device", "devices", [](const Input& input) { read_device_profile(input); }),
       reading_anything("log", "logs",
                        [](const Input& input) {
-                         explain_log(read_log(input), {.batch_size = 64, .device = {}});
+                         explain_log(read_logs({input}), {.batch_size = 64, .device = {}});
                        }),
       reading_anything("program-sizes", "logs",
                        [](const Input& input) { read_program_sizes(input); }),

@@ -179,7 +179,7 @@ TEST(Runtime, CompactionKeepsEveryBufferMovesNoPinnedOneAndOverlapsNone) {
     for (const auto& [buffer, old] : before) {
       const Block& block = runtime.placement(buffer).block;
       RC_ASSERT(runtime.is_live(buffer) && block.size == old.block.size);
-      RC_ASSERT(old.pinned ? block.addr == old.block.addr : block.addr >= old.block.addr);
+      RC_ASSERT((old.pinned ? block.addr == old.block.addr : block.addr >= old.block.addr));
       if (block.size == 0) continue;
       RC_ASSERT(heap.is_free(block.addr.offset, block.size));
       heap.blocks[block.addr.offset] = block.size;
