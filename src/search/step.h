@@ -35,9 +35,9 @@ struct StepTraits {
 constexpr StepTraits traits_of(StepKind kind) {
   constexpr auto kTraits = std::to_array<StepTraits>({
       {"free_earlier", false, 10},
-      {"allocate_later", false, 13},
+      {"allocate_later", false, 14},
       {"allocate_earlier", false, 15},
-      {"swap", false, 14},
+      {"swap", false, 13},
       {"group_order", false, 16},
       {"reorder", false, 25},
       {"never_build", true, 12},

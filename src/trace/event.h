@@ -97,7 +97,11 @@ struct Event {
   bool fixed = false;
   /// A region of the allocator's pool for small blocks.
   bool small = false;
+  /// The line gave its pool as a number, not as a string.
+  bool pool_is_number = false;
   std::uint32_t stream = 0;
+  /// The keys that its line had, so that one given at its default is written back too.
+  std::uint64_t spelt_keys = 0;
   /// Its line in the source file, or 0.
   std::int64_t line = 0;
   std::string_view pool = kDefaultPool;

@@ -15,18 +15,12 @@ constexpr std::string_view kImagePrefix = "program:";
 constexpr std::size_t kMaxKnownShapes = 16384;
 
 /// Text that spells an integer, in its one plain form, is that integer.
-Id canonical(const Id& id) {
-  if (id.kind == Id::Kind::number || id.text.empty()) return id;
-  if (!is_digit(id.text.back()) || (!is_digit(id.text[0]) && id.text[0] != '-')) return id;
-  const bool plain = id.text == "0" || (id.text[0] != '0' && !id.text.starts_with("-0"));
-  const auto number = plain ? parse_integer(id.text) : std::nullopt;
-  return number ? Id::of(*number) : id;
-}
-
-bool same_id(const Id& left, const Id& right) {
-  const bool numeric = left.kind == Id::Kind::number;
-  if (numeric != (right.kind == Id::Kind::number)) return false;
-  return numeric ? left.number == right.number : left.text == right.text;
+std::optional<std::int64_t> integer_spelt_by(std::string_view text) {
+  if (text.empty() || !is_digit(text.back()) || (!is_digit(text[0]) && text[0] != '-')) {
+    return std::nullopt;
+  }
+  const bool plain = text == "0" || (text[0] != '0' && !text.starts_with("-0"));
+  return plain ? parse_integer(text) : std::nullopt;
 }
 
 void assign_text(std::string& target, std::string_view text) {
@@ -114,15 +108,22 @@ PoolIndex Linker::pool_index(std::string_view name) {
 }
 
 Linker::Lookup Linker::look_up(PoolIndex pool, const Id& id) const {
-  const Id key = canonical(id);
-  const std::uint64_t value = key.kind == Id::Kind::number
-                                  ? static_cast<std::uint64_t>(key.number)
-                                  : std::hash<std::string_view>{}(key.text);
-  const auto hash = static_cast<std::uint32_t>(mix(value + (std::uint64_t{pool} << 48U)));
-  return {hash, live_.find(hash, [&](Handle handle) {
-            const Buffer& buffer = buffers_[handle];
-            return buffer.pool == pool && same_id(canonical(buffer.id.view()), key);
-          })};
+  const auto find = [&](std::uint64_t value, auto is_same) -> Lookup {
+    const auto hash = static_cast<std::uint32_t>(mix(value + (std::uint64_t{pool} << 48U)));
+    return {hash, live_.find(hash, [&](Handle handle) {
+              return buffers_[handle].pool == pool && is_same(buffers_[handle].id);
+            })};
+  };
+  const auto number = id.kind == Id::Kind::number ? id.number : integer_spelt_by(id.text);
+  if (!number) {
+    return find(std::hash<std::string_view>{}(id.text), [&](const OwnedId& live) {
+      return live.kind != Id::Kind::number && live.text == id.text;
+    });
+  }
+  return find(static_cast<std::uint64_t>(*number), [&](const OwnedId& live) {
+    return live.kind == Id::Kind::number ? live.number == *number
+                                         : integer_spelt_by(live.text) == number;
+  });
 }
 
 Handle Linker::live_buffer(PoolIndex pool, const Id& id, std::string_view action) const {

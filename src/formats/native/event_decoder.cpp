@@ -13,116 +13,89 @@ namespace hbmsim {
 
 using simdjson::dom::element;
 
-// clang-format off
-enum class EventDecoder::Key : std::uint8_t {
-  op, pool, site, fixed, id, program, bytes, shape, name, role, group, shard_of, addr, pinned,
-  depth, unseen_free, stream, small, cause, ids, inputs, outputs, temp, overhead, image,
-  temp_basis, phase, step, text, duration_us, bytes_available, fragmentation, bytes_in_use,
-  bytes_limit, bytes_reserved, bytes_reservable_limit, largest_free_block_bytes, unknown
-};
-// clang-format on
-
-struct EventDecoder::KeyTable {
-  using Set = std::uint64_t;
-
-  // clang-format off
-  static constexpr auto kNames = std::to_array<std::string_view>({
-      "op", "pool", "site", "fixed", "id", "program", "bytes", "shape", "name", "role", "group",
-      "shard_of", "addr", "pinned", "depth", "unseen_free", "stream", "small", "cause", "ids",
-      "inputs", "outputs", "temp", "overhead", "image", "temp_basis", "phase", "step", "text",
-      "duration_us", "bytes_available", "fragmentation", "bytes_in_use", "bytes_limit",
-      "bytes_reserved", "bytes_reservable_limit", "largest_free_block_bytes"});
-  // clang-format on
-  static_assert(kNames.size() == static_cast<std::size_t>(Key::unknown));
-
-  template <typename... Keys>
-  static constexpr Set set(Keys... keys) {
-    return ((Set{1} << static_cast<unsigned>(keys)) | ...);
-  }
-
-  struct Grammar {
-    Set required = 0;
-    /// At least one of these.
-    Set either = 0;
-    Set optional = 0;
-  };
-
-  static constexpr Grammar grammar(Op operation) {
-    using enum Key;
-    const Set labels = set(name, role, group, shard_of, addr, pinned, stream);
-    const Set recorded = set(bytes_available, fragmentation);
-    switch (operation) {
-      case Op::alloc:
-        return {set(id), set(bytes, shape), labels | recorded};
-      case Op::resident:
-        return {set(id, depth), set(bytes, shape), labels | set(unseen_free)};
-      case Op::free:
-        return {set(id), 0, set(cause, group, shard_of) | recorded};
-      case Op::use:
-        return {set(ids)};
-      case Op::program:
-        return {set(id, temp), 0, set(image, overhead, temp_basis)};
-      case Op::run:
-        return {set(program), 0, set(inputs, outputs)};
-      case Op::unload:
-        return {set(program)};
-      case Op::reserve:
-        return {set(bytes)};
-      case Op::mark:
-        return {0, set(phase, step)};
-      case Op::label:
-        return {set(id), 0, set(name, role)};
-      case Op::counters:
-        return {0, 0,
-                set(bytes_in_use, bytes_limit, bytes_reserved, bytes_reservable_limit,
-                    largest_free_block_bytes)};
-      case Op::recovery:
-        return {0, 0, set(bytes, duration_us)};
-      case Op::region:
-        return {set(bytes, depth), 0, set(small, stream)};
-      case Op::note:
-        return {set(text)};
-    }
-    return {};
-  }
-
-  static constexpr std::size_t kSlots = 256;
-  static constexpr std::size_t slot_of(std::string_view name) {
-    return (name.size() * 29 + static_cast<std::size_t>(name.front() * 7 + name.back())) % kSlots;
-  }
-
-  static constexpr std::array<Key, kSlots> hash_names() {
-    std::array<Key, kSlots> slots{};
-    slots.fill(Key::unknown);
-    for (std::size_t key = 0; key < kNames.size(); ++key) {
-      std::size_t at = slot_of(kNames[key]);
-      while (slots[at] != Key::unknown) at = (at + 1) % kSlots;
-      slots[at] = static_cast<Key>(key);
-    }
-    return slots;
-  }
-
-  static Key find(std::string_view name) {
-    static constexpr auto kHashed = hash_names();
-    if (name.empty()) return Key::unknown;
-    std::size_t at = slot_of(name);
-    while (kHashed[at] != Key::unknown && kNames[static_cast<std::size_t>(kHashed[at])] != name) {
-      at = (at + 1) % kSlots;
-    }
-    return kHashed[at];
-  }
-
-  [[noreturn]] static void throw_missing(Op op, Set keys, std::string_view conjunction) {
-    std::vector<std::string> names;
-    for (; keys != 0; keys &= keys - 1) {
-      names.push_back(quote(kNames[static_cast<std::size_t>(std::countr_zero(keys))]));
-    }
-    throw InputError(
-        fmt::format("this {} is missing {}", quote(name_of(op)), join(names, conjunction)));
-  }
-};
-
 namespace {
+
+struct Grammar {
+  KeySet required = 0;
+  /// At least one of these.
+  KeySet either = 0;
+  KeySet optional = 0;
+};
+
+constexpr Grammar grammar_of(Op operation) {
+  using enum EventKey;
+  const KeySet labels = key_set(name, role, group, shard_of, addr, pinned, stream);
+  const KeySet recorded = key_set(bytes_available, fragmentation);
+  switch (operation) {
+    case Op::alloc:
+      return {key_set(id), key_set(bytes, shape), labels | recorded};
+    case Op::resident:
+      return {key_set(id, depth), key_set(bytes, shape), labels | key_set(unseen_free)};
+    case Op::free:
+      return {key_set(id), 0, key_set(cause, group, shard_of) | recorded};
+    case Op::use:
+      return {key_set(ids)};
+    case Op::program:
+      return {key_set(id, temp), 0, key_set(image, overhead, temp_basis)};
+    case Op::run:
+      return {key_set(program), 0, key_set(inputs, outputs)};
+    case Op::unload:
+      return {key_set(program)};
+    case Op::reserve:
+      return {key_set(bytes)};
+    case Op::mark:
+      return {0, key_set(phase, step)};
+    case Op::label:
+      return {key_set(id), 0, key_set(name, role)};
+    case Op::counters:
+      return {0, 0,
+              key_set(bytes_in_use, bytes_limit, bytes_reserved, bytes_reservable_limit,
+                      largest_free_block_bytes)};
+    case Op::recovery:
+      return {0, 0, key_set(bytes, duration_us)};
+    case Op::region:
+      return {key_set(bytes, depth), 0, key_set(small, stream)};
+    case Op::note:
+      return {key_set(text)};
+  }
+  return {};
+}
+
+constexpr std::size_t kKeySlots = 256;
+constexpr std::size_t slot_of(std::string_view name) {
+  return (name.size() * 29 + static_cast<std::size_t>(name.front() * 7 + name.back())) % kKeySlots;
+}
+
+constexpr std::array<EventKey, kKeySlots> hash_names() {
+  std::array<EventKey, kKeySlots> slots{};
+  slots.fill(EventKey::unknown);
+  for (std::size_t key = 0; key < kEventKeyNames.size(); ++key) {
+    std::size_t at = slot_of(kEventKeyNames[key]);
+    while (slots[at] != EventKey::unknown) at = (at + 1) % kKeySlots;
+    slots[at] = static_cast<EventKey>(key);
+  }
+  return slots;
+}
+
+EventKey find_key(std::string_view name) {
+  static constexpr auto kHashed = hash_names();
+  if (name.empty()) return EventKey::unknown;
+  std::size_t at = slot_of(name);
+  while (kHashed[at] != EventKey::unknown &&
+         kEventKeyNames[static_cast<std::size_t>(kHashed[at])] != name) {
+    at = (at + 1) % kKeySlots;
+  }
+  return kHashed[at];
+}
+
+[[noreturn]] void throw_missing(Op op, KeySet keys, std::string_view conjunction) {
+  std::vector<std::string> names;
+  for (; keys != 0; keys &= keys - 1) {
+    names.push_back(quote(kEventKeyNames[static_cast<std::size_t>(std::countr_zero(keys))]));
+  }
+  throw InputError(
+      fmt::format("this {} is missing {}", quote(name_of(op)), join(names, conjunction)));
+}
 
 Op read_op(simdjson::dom::object object) {
   element value;
@@ -140,24 +113,22 @@ Op read_op(simdjson::dom::object object) {
 
 }  // namespace
 
-void EventDecoder::reset(std::size_t text_size) {
+Event& EventDecoder::decode(std::string_view line) {
+  const simdjson::dom::object object = parse_line(parser_, line);
   ids_.clear();
-  // Events point into this vector, so it must never move. An id takes at least two bytes.
-  ids_.reserve(text_size / 2 + 1);
+  // The event points into this vector, so it must never move. An id takes at least two bytes.
+  ids_.reserve(line.size() / 2 + 1);
   texts_.clear();
-  counters_.clear();
-}
-
-void EventDecoder::decode(simdjson::dom::object object, Event& event) {
+  Event& event = event_ = {};
   event.op = read_op(object);
-  const KeyTable::Grammar grammar = KeyTable::grammar(event.op);
-  const KeyTable::Set known = grammar.required | grammar.either | grammar.optional |
-                              KeyTable::set(Key::op, Key::pool, Key::site, Key::fixed);
-  KeyTable::Set seen = 0;
+  const Grammar grammar = grammar_of(event.op);
+  const KeySet known = grammar.required | grammar.either | grammar.optional |
+                       key_set(EventKey::op, EventKey::pool, EventKey::site, EventKey::fixed);
+  KeySet seen = 0;
   std::string* extra = nullptr;
   for (const auto [name, value] : object) {
-    const Key key = KeyTable::find(name);
-    const KeyTable::Set bit = KeyTable::set(key);
+    const EventKey key = find_key(name);
+    const KeySet bit = key_set(key);
     if ((known & bit) == 0) {
       if (extra == nullptr) extra = &texts_.emplace_back();
       append_unknown_key(*extra, name, value);
@@ -168,25 +139,28 @@ void EventDecoder::decode(simdjson::dom::object object, Event& event) {
       decode_value(key, name, value, event);
     }
   }
-  if (const KeyTable::Set missing = grammar.required & ~seen; missing != 0) {
-    KeyTable::throw_missing(event.op, missing, " and ");
+  if (const KeySet missing = grammar.required & ~seen; missing != 0) {
+    throw_missing(event.op, missing, " and ");
   }
   if (grammar.either != 0 && (grammar.either & seen) == 0) {
-    KeyTable::throw_missing(event.op, grammar.either, " or ");
+    throw_missing(event.op, grammar.either, " or ");
   }
   if (is_birth(event.op) && !event.bytes && event.shape.empty()) {
     throw InputError("'shape' is empty");
   }
+  event.spelt_keys = seen;
+  return event;
 }
 
 // clang-format off
-void EventDecoder::decode_value(Key key, std::string_view name, element value, Event& event) {
+void EventDecoder::decode_value(EventKey key, std::string_view name, element value, Event& event) {
+  using Key = EventKey;
   const auto size = [&] { return read_integer(name, value); };
   const auto text = [&] { return read_text(name, value); };
   switch (key) {
     case Key::op: case Key::unknown: break;
     case Key::id: case Key::program: event.id = read_id(name, value); break;
-    case Key::pool: event.pool = read_pool(value); break;
+    case Key::pool: read_pool(value, event); break;
     case Key::group: event.group = read_id(name, value); break;
     case Key::shard_of: event.shard_of = read_id(name, value); break;
     case Key::ids: case Key::inputs: event.inputs = read_ids(name, value); break;
@@ -225,8 +199,9 @@ void EventDecoder::decode_value(Key key, std::string_view name, element value, E
 // clang-format on
 
 Counters& EventDecoder::counters_of(Event& event) {
-  if (event.counters == nullptr) event.counters = &counters_.emplace_back();
-  return counters_.back();
+  if (event.counters == nullptr) counters_ = {};
+  event.counters = &counters_;
+  return counters_;
 }
 
 Id EventDecoder::read_id(std::string_view key, element value) {
@@ -247,14 +222,11 @@ std::span<const Id> EventDecoder::read_ids(std::string_view key, element value) 
   return std::span<const Id>(ids_).subspan(first);
 }
 
-std::string_view EventDecoder::read_pool(element value) {
+void EventDecoder::read_pool(element value, Event& event) {
   const Id pool = read_id("pool", value);
-  if (pool.kind != Id::Kind::number) return pool.text;
-  constexpr std::string_view kDigits = "0123456789";
-  if (pool.number >= 0 && pool.number < 10) {
-    return kDigits.substr(static_cast<std::size_t>(pool.number), 1);
-  }
-  return texts_.emplace_back(pool.str());
+  event.pool_is_number = pool.kind != Id::Kind::text;
+  event.pool =
+      pool.kind == Id::Kind::number ? std::string_view(texts_.emplace_back(pool.str())) : pool.text;
 }
 
 }  // namespace hbmsim

@@ -6,32 +6,30 @@
 #include <string>
 #include <vector>
 
+#include "formats/native/keys.h"
 #include "trace/event.h"
 
 namespace hbmsim {
 
-/// Turns parsed lines into events. They point into the parser and into this object.
+/// Reads any line of a trace, with simdjson.
 class EventDecoder {
  public:
-  /// Forgets earlier events, and makes room for those in `text_size` bytes of JSON.
-  void reset(std::size_t text_size);
-
-  /// Fills an event that is as constructed. Throws InputError, without a place.
-  void decode(simdjson::dom::object object, Event& event);
+  /// The event lasts until the next call. Throws InputError, without a place.
+  Event& decode(std::string_view line);
 
  private:
-  enum class Key : std::uint8_t;
-  struct KeyTable;
-
-  void decode_value(Key key, std::string_view name, simdjson::dom::element value, Event& event);
+  void decode_value(EventKey key, std::string_view name, simdjson::dom::element value,
+                    Event& event);
   Id read_id(std::string_view key, simdjson::dom::element value);
   std::span<const Id> read_ids(std::string_view key, simdjson::dom::element value);
-  std::string_view read_pool(simdjson::dom::element value);
+  void read_pool(simdjson::dom::element value, Event& event);
   Counters& counters_of(Event& event);
 
+  simdjson::dom::parser parser_;
+  Event event_;
   std::vector<Id> ids_;
   std::deque<std::string> texts_;
-  std::deque<Counters> counters_;
+  Counters counters_;
 };
 
 }  // namespace hbmsim

@@ -41,7 +41,9 @@ void append_unknown_key(std::string& extra, std::string_view key, simdjson::dom:
 
 simdjson::dom::object parse_line(simdjson::dom::parser& parser, std::string_view line) {
   simdjson::dom::object object;
-  simdjson::error_code error = parser.allocate(line.size(), kMaxJsonDepth);
+  simdjson::error_code error = simdjson::SUCCESS;
+  if (parser.capacity() <= line.size())
+    error = parser.allocate(line.size() + 4 * kKiB, kMaxJsonDepth);
   if (error == simdjson::SUCCESS) error = parser.parse(line.data(), line.size()).get(object);
   switch (error) {
     case simdjson::SUCCESS:

@@ -1,17 +1,13 @@
 #include "formats/native/reader.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <deque>
-#include <future>
+#include <vector>
 
 #include "base/error.h"
-#include "base/parallel.h"
+#include "base/read_ahead.h"
 #include "base/text.h"
 #include "formats/native/event_decoder.h"
 #include "formats/native/header_reader.h"
-#include "formats/native/json_values.h"
+#include "formats/native/plain_line.h"
 #include "io/console.h"
 #include "io/lines.h"
 
@@ -30,113 +26,75 @@ bool stops_early(std::string_view line) {
   return line.starts_with('\0') || (line.starts_with('{') && depth > 0);
 }
 
-/// A block of lines, and the events in it.
+/// A block of lines, with the plain ones taken apart.
 class LineBatch {
  public:
   bool fill(LineReader& reader) {
     first_line_ = reader.line_number() + 1;
-    return reader.next_block(text_);
+    if (!reader.next_block(text_)) return false;
+    last_line_ended_ = text_.ends_with('\n');
+    if (!last_line_ended_) text_ += '\n';
+    const std::size_t size = text_.size();
+    text_.append(PlainLine::kPadding, '\0');
+    count_ = 0;
+    for (std::size_t start = 0; start < size; ++count_) {
+      if (count_ == lines_.size()) lines_.resize(2 * count_ + 64);
+      Line& line = lines_[count_];
+      const std::size_t end = line.parts.scan(text_.data(), start);
+      line.is_plain = end > 0;
+      line.end = static_cast<std::uint32_t>(line.is_plain ? end : text_.find('\n', start));
+      start = line.end + 1;
+    }
+    return true;
   }
 
-  /// Safe to run beside the reading thread. A bad line ends the events, and `deliver` reports it.
-  void parse(const std::string& file) {
-    split_lines();
-    events_.clear();
-    error_.reset();
-    cut_line_ = 0;
-    if (!parse_as_array()) {
-      drop_from_first_bad_line(file);
-      ensure(parse_as_array(), "lines that parse alone parse together");
-    }
-    decoder_.reset(json_.size());
-    auto line = lines_.begin();
-    try {
-      for (const simdjson::dom::element object : objects_) {
-        Event& event = events_.emplace_back();
-        event.line = (line++)->number;
-        decoder_.decode(object.get_object().value_unsafe(), event);
+  bool deliver(EventSink& sink, EventDecoder& decoder, const std::string& file) const {
+    Event plain;
+    for (std::size_t i = 0; i < count_; ++i) {
+      Event* event = &plain;
+      if (lines_[i].is_plain) [[likely]] {
+        lines_[i].parts.decode(text_.data(), plain);
+      } else {
+        event = decode_other(i, decoder, file);
+        if (event == nullptr) continue;
       }
-    } catch (const InputError& error) {
-      error_ = error.at(line_place(file, events_.back().line));
-      events_.pop_back();
-    }
-  }
-
-  bool deliver(EventSink& sink, const std::string& file) const {
-    for (const Event& event : events_) {
-      if (!sink.accept(event)) return false;
-    }
-    if (error_) throw InputError(*error_);
-    if (cut_line_ > 0) {
-      warn(line_place(file, cut_line_) +
-           ": the last line is cut short, as after a crash; the trace is read up to there");
+      event->line = number_of(i);
+      if (!sink.accept(*event)) return false;
     }
     return true;
   }
 
  private:
   struct Line {
-    std::string_view text;
-    std::int64_t number;
+    std::uint32_t end = 0;
+    bool is_plain = false;
+    PlainLine parts{};
   };
 
-  void split_lines() {
-    lines_.clear();
-    std::string_view rest = text_;
-    for (std::int64_t number = first_line_; !rest.empty(); ++number) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      if (const std::string_view text = trim(line); !text.empty()) lines_.push_back({text, number});
-    }
+  std::int64_t number_of(std::size_t index) const {
+    return first_line_ + static_cast<std::int64_t>(index);
   }
 
-  /// simdjson is several times faster on one long document than on many short ones.
-  bool parse_as_array() {
-    json_.assign("[");
-    json_.reserve(text_.size() + 2 + simdjson::SIMDJSON_PADDING);
-    for (const Line& line : lines_) {
-      if (!line.text.starts_with('{') || !line.text.ends_with('}')) return false;
-      json_ += line.text;
-      json_ += ',';
-    }
-    if (!lines_.empty()) json_.pop_back();
-    json_ += ']';
-    if (parser_.capacity() < json_.size() &&
-        parser_.allocate(json_.size() + json_.size() / 8, kMaxJsonDepth + 1) != simdjson::SUCCESS) {
-      throw std::bad_alloc();
-    }
-    return parser_.parse(json_.data(), json_.size(), false).get(objects_) == simdjson::SUCCESS &&
-           objects_.size() == lines_.size();
-  }
-
-  void drop_from_first_bad_line(const std::string& file) {
-    simdjson::dom::parser parser;
-    for (auto line = lines_.begin(); line != lines_.end(); ++line) {
-      try {
-        parse_line(parser, line->text);
-      } catch (const InputError& error) {
-        const auto end = static_cast<std::size_t>(line->text.end() - text_.data());
-        if (text_.find('\n', end) == std::string::npos && stops_early(line->text)) {
-          cut_line_ = line->number;
-        } else {
-          error_ = error.at(line_place(file, line->number));
-        }
-        lines_.erase(line, lines_.end());
-        return;
-      }
+  /// Null for a blank line, and for a last line that a crash cut.
+  Event* decode_other(std::size_t index, EventDecoder& decoder, const std::string& file) const {
+    const std::size_t start = index == 0 ? 0 : lines_[index - 1].end + 1;
+    const std::string_view line = trim({text_.data() + start, lines_[index].end - start});
+    if (line.empty()) return nullptr;
+    try {
+      return &decoder.decode(line);
+    } catch (const InputError& error) {
+      const std::string place = line_place(file, number_of(index));
+      if (index + 1 < count_ || last_line_ended_ || !stops_early(line)) throw error.at(place);
+      warn(place + ": the last line is cut short, as after a crash; the trace is read up to there");
+      return nullptr;
     }
   }
 
   std::string text_;
   std::int64_t first_line_ = 0;
+  bool last_line_ended_ = true;
   std::vector<Line> lines_;
-  std::string json_;
-  simdjson::dom::parser parser_;
-  simdjson::dom::array objects_;
-  EventDecoder decoder_;
-  std::vector<Event> events_;
-  std::optional<InputError> error_;
-  std::int64_t cut_line_ = 0;
+  std::size_t count_ = 0;
 };
 
 std::string_view header_line(LineReader& reader) {
@@ -160,27 +118,15 @@ class NativeTrace final : public TraceSource {
   const std::string& name() const override { return input_.name(); }
   const Header& header() const override { return header_; }
 
-  /// Other threads parse the next few batches while this one delivers.
   void read(EventSink& sink) const override {
     LineReader reader(input_, Truncation::tolerate);
     header_line(reader);
-    const bool threaded = core_count() > 1;
-    std::vector<LineBatch> batches(threaded ? 4 : 1);
-    std::deque<std::future<void>> parsing;
-    std::size_t filled = 0;
-    for (std::size_t delivered = 0;; ++delivered) {
-      while (parsing.size() < batches.size() && batches[filled % batches.size()].fill(reader)) {
-        parsing.push_back(
-            std::async(threaded && filled > 0 ? std::launch::async : std::launch::deferred,
-                       &LineBatch::parse, &batches[filled % batches.size()], std::cref(name())));
-        ++filled;
-      }
-      if (parsing.empty()) break;
-      parsing.front().get();
-      parsing.pop_front();
-      if (!batches[delivered % batches.size()].deliver(sink, name())) return;
-    }
-    if (reader.was_cut_short()) {
+    EventDecoder decoder;
+    bool wanted = true;
+    ReadAhead<LineBatch>().run(
+        [&](LineBatch& batch) { return batch.fill(reader); },
+        [&](const LineBatch& batch) { return wanted = batch.deliver(sink, decoder, name()); });
+    if (wanted && reader.was_cut_short()) {
       warn(name() +
            ": the gzip data is cut short, as after a crash; the trace is read up to there");
     }

@@ -5,15 +5,18 @@
 #include <iterator>
 
 #include "base/text.h"
+#include "formats/native/keys.h"
 #include "trace/linker.h"
 
 namespace hbmsim {
 namespace {
 
-/// Appends `,"key":value` pairs, and leaves out what is absent or at its default.
+/// Appends `,"key":value` pairs, and leaves out what is absent, or at its default and not `spelt`.
 class KeyWriter {
  public:
-  explicit KeyWriter(std::string& out) : out_(out) {}
+  explicit KeyWriter(std::string& out, KeySet spelt = 0) : out_(out), spelt_(spelt) {}
+
+  bool spelt(EventKey key) const { return (spelt_ & key_set(key)) != 0; }
 
   template <typename Value>
   void value(std::string_view key, const std::optional<Value>& value) {
@@ -22,12 +25,16 @@ class KeyWriter {
 
   void always(std::string_view key, std::int64_t number) { value(key, std::optional(number)); }
 
-  void nonzero(std::string_view key, std::int64_t number) {
-    if (number != 0) always(key, number);
+  void number(EventKey key, std::int64_t number) {
+    if (number != 0 || spelt(key)) always(name_of(key), number);
   }
 
-  void flag(std::string_view key, bool set) {
-    if (set) value(key, std::optional(true));
+  void flag(EventKey key, bool set) {
+    if (set || spelt(key)) value(name_of(key), std::optional(set));
+  }
+
+  void text(EventKey key, std::string_view text) {
+    if (!text.empty() || spelt(key)) id(name_of(key), Id::of(text));
   }
 
   void text(std::string_view key, std::string_view text) {
@@ -97,6 +104,7 @@ class KeyWriter {
   }
 
   std::string& out_;
+  KeySet spelt_;
 };
 
 void write_detail(KeyWriter& keys, const Event& event) {
@@ -105,8 +113,8 @@ void write_detail(KeyWriter& keys, const Event& event) {
   if (event.op == Op::mark && (!event.detail.empty() || !event.step)) {
     keys.id("phase", Id::of(event.detail));
   }
-  if (event.op == Op::free) keys.text("cause", event.detail);
-  if (event.op == Op::program) keys.text("temp_basis", event.detail);
+  if (event.op == Op::free) keys.text(EventKey::cause, event.detail);
+  if (event.op == Op::program) keys.text(EventKey::temp_basis, event.detail);
 }
 
 }  // namespace
@@ -124,7 +132,7 @@ void append_header_line(std::string& out, const Header& header) {
   }
   keys.value("host_capacity", header.host_capacity);
   keys.text("origin", header.origin);
-  keys.flag("uses", header.uses);
+  if (header.uses) keys.value("uses", std::optional(true));
   keys.value("batch_size", header.batch_size);
   std::vector<Id> notes;
   notes.reserve(header.notes.size());
@@ -137,31 +145,36 @@ void append_event_line(std::string& out, const Event& event) {
   out += "{\"op\":\"";
   out += name_of(event.op);
   out += '"';
-  KeyWriter keys(out);
+  KeyWriter keys(out, event.spelt_keys);
   keys.id(event.op == Op::run || event.op == Op::unload ? "program" : "id", event.id);
-  if (event.pool != kDefaultPool) keys.id("pool", Id::of(event.pool));
+  if (event.pool != kDefaultPool || keys.spelt(EventKey::pool)) {
+    const auto ordinal = event.pool_is_number ? parse_integer(event.pool) : std::nullopt;
+    keys.id("pool", ordinal ? Id::of(*ordinal) : Id::of(event.pool));
+  }
   keys.value("bytes", event.bytes);
-  keys.text("shape", event.shape);
+  keys.text(EventKey::shape, event.shape);
   if (event.op == Op::resident || event.op == Op::region) keys.always("depth", event.depth);
-  keys.nonzero("unseen_free", event.unseen_free);
+  keys.number(EventKey::unseen_free, event.unseen_free);
   if (event.op == Op::program) keys.always("temp", event.temp);
-  keys.nonzero("overhead", event.overhead);
-  keys.nonzero("image", event.image);
+  keys.number(EventKey::overhead, event.overhead);
+  keys.number(EventKey::image, event.image);
   write_detail(keys, event);
   keys.value("step", event.step);
-  keys.nonzero("duration_us", event.duration_us);
+  keys.number(EventKey::duration_us, event.duration_us);
   if (event.op == Op::use) keys.ids("ids", event.inputs);
-  if (event.op == Op::run && !event.inputs.empty()) keys.ids("inputs", event.inputs);
-  if (!event.outputs.empty()) keys.ids("outputs", event.outputs);
-  keys.text("name", event.name);
-  keys.text("site", event.site);
-  keys.text("role", event.role);
+  if (event.op == Op::run) {
+    if (!event.inputs.empty() || keys.spelt(EventKey::inputs)) keys.ids("inputs", event.inputs);
+    if (!event.outputs.empty() || keys.spelt(EventKey::outputs)) keys.ids("outputs", event.outputs);
+  }
+  keys.text(EventKey::name, event.name);
+  keys.text(EventKey::site, event.site);
+  keys.text(EventKey::role, event.role);
   keys.id("group", event.group);
   keys.id("shard_of", event.shard_of);
-  keys.flag("pinned", event.pinned);
-  keys.flag("fixed", event.fixed);
-  keys.flag("small", event.small);
-  keys.nonzero("stream", event.stream);
+  keys.flag(EventKey::pinned, event.pinned);
+  keys.flag(EventKey::fixed, event.fixed);
+  keys.flag(EventKey::small, event.small);
+  keys.number(EventKey::stream, event.stream);
   if (event.addr) keys.always("addr", event.addr->offset);
   if (event.counters != nullptr) keys.counters(*event.counters);
   out += event.extra;
