@@ -43,7 +43,7 @@ StoredTensor stored_tensor(std::string_view name, simdjson::dom::element entry) 
   Tensor tensor{std::string(name), element_type_named(dtype), safetensors_numbers(entry, "shape")};
   const std::vector<std::int64_t> offsets = safetensors_numbers(entry, "data_offsets");
   if (offsets.size() != 2) throw InputError("\"data_offsets\" must be a start and an end");
-  const std::int64_t bits = dtype.starts_with("F6") ? 6 : bits_of_type(tensor.type).value_or(0);
+  const std::int64_t bits = dtype.starts_with("F6_") ? 6 : bits_of_type(tensor.type).value_or(0);
   const Bytes size = (element_count_of(tensor) * bits + 7) / 8;
   if (offsets[1] - offsets[0] != size) {
     throw InputError(fmt::format("{} takes {} bytes, but its offsets span {}",
