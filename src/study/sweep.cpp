@@ -133,6 +133,11 @@ void summarise_device(DeviceSweep& device) {
 std::vector<std::string> notes_on_sweep(const SweepResult& result) {
   std::vector<std::string> notes;
   for (const SweepRow& row : result.devices.front().rows) {
+    if (row.temp.basis != Basis::estimated && row.temp.low != row.temp.high) {
+      add_notes(notes, {"The temp falls, or outgrows the batch, between two known sizes: the "
+                        "compiler changes its plan somewhere between them. Figures on that line "
+                        "are rough, so measure one near the batch that you want."});
+    }
     if (row.temp.compiler == "cpu") {
       add_notes(notes, {"The temp sizes are the CPU compiler's, not a TPU's. Record with "
                         "--compile-for, or pass TPU figures with --temp."});
@@ -154,6 +159,23 @@ const SweepRow& DeviceSweep::deciding_row() const {
   const auto found = std::find_if(rows.begin(), rows.end(),
                                   [&](const SweepRow& row) { return row.batch == max_batch; });
   return found == rows.end() ? rows.front() : *found;
+}
+
+std::vector<std::int64_t> default_batches(const BatchFamily& family,
+                                          const std::vector<Overrides>& devices) {
+  constexpr std::int64_t kLeastEnd = 64;
+  constexpr std::int64_t kMostSizes = 1024;
+  const auto fits_somewhere = [&](std::int64_t batch) {
+    const std::vector<SweepRow> rows = rows_at_batch(family, {{}, devices}, batch);
+    return std::any_of(rows.begin(), rows.end(),
+                       [](const SweepRow& row) { return row.fits.value_or(false); });
+  };
+  std::int64_t end = std::clamp(2 * family.largest_known_batch(), kLeastEnd, kMaxBatch);
+  while (end < kMostSizes && fits_somewhere(end)) end = std::min(2 * end, kMostSizes);
+  const std::int64_t stride = (end + kMostSizes - 1) / kMostSizes;
+  std::vector<std::int64_t> batches;
+  for (std::int64_t batch = stride; batch <= end; batch += stride) batches.push_back(batch);
+  return batches;
 }
 
 SweepResult sweep_batches(const BatchFamily& family, const SweepRequest& request) {

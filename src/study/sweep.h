@@ -82,6 +82,10 @@ struct SweepRequest {
   std::vector<Overrides> devices;
 };
 
+/// From 1 to a size that fits on none of the devices, within a limit. Throws InputError.
+std::vector<std::int64_t> default_batches(const BatchFamily& family,
+                                          const std::vector<Overrides>& devices);
+
 /// Replays every batch size on every device, on all cores. Throws InputError.
 SweepResult sweep_batches(const BatchFamily& family, const SweepRequest& request);
 

@@ -37,7 +37,8 @@ void set_plan_choice(RunPlan& plan, const PlanOption& option, std::string_view t
     throw InputError(
         unknown_choice("value", text, std::vector<std::string>(choices.begin(), choices.end())));
   }
-  plan.*Field = static_cast<std::remove_reference_t<decltype(plan.*Field)>>(found - choices.begin());
+  plan.*Field =
+      static_cast<std::remove_reference_t<decltype(plan.*Field)>>(found - choices.begin());
 }
 
 template <auto Field>
@@ -75,8 +76,8 @@ void apply_plan_choice(RunPlan& plan, const std::string& name, std::string_view 
 
 /// A temp that was measured under other choices than these says little.
 auto choices_behind_temp(const RunPlan& plan) {
-  return std::tuple(plan.sequence, plan.activation_type, plan.remat, plan.flash_attention,
-                    plan.sharded);
+  return std::tuple(plan.sequence, plan.activation_type, plan.remat, plan.scan,
+                    plan.flash_attention, plan.sharded);
 }
 
 void adopt_temps(RunPlan& plan, const std::vector<TempCurve>& temps) {
@@ -84,8 +85,8 @@ void adopt_temps(RunPlan& plan, const std::vector<TempCurve>& temps) {
   const auto named = [](const TempCurve& curve, const std::string& id) {
     return !match_programs(id, {curve.program}).empty();
   };
-  const bool train_named = std::any_of(temps.begin(), temps.end(),
-                                       [&](const TempCurve& curve) { return named(curve, ids[0]); });
+  const bool train_named = std::any_of(
+      temps.begin(), temps.end(), [&](const TempCurve& curve) { return named(curve, ids[0]); });
   for (const TempCurve& curve : temps) {
     // A dump's largest program is the training step, whatever its name. It comes last.
     const bool stands_in = curve.may_be_absent && !train_named && !named(curve, ids[1]);
@@ -119,12 +120,17 @@ std::span<const PlanOption> plan_options() {
        set_plan_switch<&P::donate>},
       {"remat", "on|off", "Whether each layer is recomputed, for the estimate (default: off)",
        set_plan_switch<&P::remat>},
-      {"attention", "plain|flash", "Whether the scores are stored, for the estimate (default: plain)",
+      {"scan", "on|off", "Whether the layers run in a lax.scan, for the estimate (default: off)",
+       set_plan_switch<&P::scan>},
+      {"attention", "plain|flash",
+       "Whether the scores are stored, for the estimate (default: plain)",
        set_plan_choice<&P::flash_attention>},
-      {"devices", "N", "How many devices train (default: 1)", set_plan_count<&P::devices, 1, 16000>},
+      {"devices", "N", "How many devices train (default: 1)",
+       set_plan_count<&P::devices, 1, 16000>},
       {"sharding", "replicated|sharded", "How the state lies on them (default: replicated)",
        set_plan_choice<&P::sharded>},
-      {"init", "device|host", "Where the state that a checkpoint replaces is built (default: device)",
+      {"init", "device|host",
+       "Where the state that a checkpoint replaces is built (default: device)",
        set_plan_choice<&P::init_on_host>},
       {"free-init", "before-load|after-load|first-step|never",
        "When the first copy of the parameters dies (default: after-load)",
@@ -159,7 +165,7 @@ std::span<const PlanOption> plan_options() {
        "Chance at each evaluation step that frees stall until training resumes (default: 0)",
        set_plan_stall},
       {"release-reservation", "on|off",
-       "Whether an evaluation drops the training step's reservation (default: off)",
+       "Whether an evaluation or a save drops the step's reservation (default: off)",
        set_plan_switch<&P::release_reservation>},
       {"seed", "N", "Seed of a random order, of stalls and of --fix (default: 0)",
        set_plan_count<&P::seed, 0>},
@@ -169,7 +175,8 @@ std::span<const PlanOption> plan_options() {
   return kOptions;
 }
 
-RunPlan plan_run(const Model& model, const TextPairs& choices, const std::vector<TempCurve>& temps) {
+RunPlan plan_run(const Model& model, const TextPairs& choices,
+                 const std::vector<TempCurve>& temps) {
   RunPlan plan;
   for (const auto& [name, text] : model.defaults) {
     try {
@@ -199,9 +206,9 @@ RunPlan plan_run(const Model& model, const TextPairs& choices, const std::vector
 }
 
 std::string describe_plan(const Model& model, const RunPlan& plan) {
-  const bool has_sequence = std::any_of(model.inputs.begin(), model.inputs.end(), [](const auto& input) {
-    return contains(input.second, "sequence");
-  });
+  const bool has_sequence =
+      std::any_of(model.inputs.begin(), model.inputs.end(),
+                  [](const auto& input) { return contains(input.second, "sequence"); });
   return fmt::format(
       "The run is modelled, not recorded: {} parameters, {}{}{}, {}{}. A batch size is for each "
       "device.",
@@ -209,9 +216,9 @@ std::string describe_plan(const Model& model, const RunPlan& plan) {
       split(kOptimizerChoices, '|')[static_cast<std::size_t>(plan.optimizer)],
       plan.accumulate > 1 ? " with an accumulator" : "", plan.donate ? "" : ", no donation",
       has_sequence ? fmt::format("sequence {}, ", plan.sequence) : "",
-      plan.devices == 1
-          ? "one device"
-          : fmt::format("{} over {} devices", plan.sharded ? "sharded" : "replicated", plan.devices));
+      plan.devices == 1 ? "one device"
+                        : fmt::format("{} over {} devices", plan.sharded ? "sharded" : "replicated",
+                                      plan.devices));
 }
 
 }  // namespace hbmsim

@@ -34,6 +34,7 @@ struct RunPlan {
   std::int64_t accumulate = 1;
   bool donate = true;
   bool remat = false;
+  bool scan = false;
   bool flash_attention = false;
   std::int64_t devices = 1;
   bool sharded = false;

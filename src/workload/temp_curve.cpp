@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -14,13 +15,17 @@
 namespace hbmsim {
 namespace {
 
+/// Padding and packing alone make a temp outgrow its batch by a percent or two.
+constexpr double kMostSteadyGrowth = 1.05;
+
 /// Removes a leading `BATCH:`, if there is one.
 std::optional<std::int64_t> take_batch_prefix(std::string_view& text) {
   const std::size_t colon = text.find(':');
   const auto batch = parse_integer(trim(text.substr(0, colon)));
   // A pasted log may start with the time of day.
   const bool clock = colon != std::string_view::npos && text.size() > colon + 3 &&
-                     text[colon + 3] == ':' && is_digit(text[colon + 1]) && is_digit(text[colon + 2]);
+                     text[colon + 3] == ':' && is_digit(text[colon + 1]) &&
+                     is_digit(text[colon + 2]);
   if (colon == std::string_view::npos || !batch || clock) return std::nullopt;
   text = trim(text.substr(colon + 1));
   return batch;
@@ -99,27 +104,39 @@ TempFigure TempCurve::at(std::int64_t batch) const {
   const auto figure = [&](Bytes bytes, Basis basis) {
     return TempFigure{.bytes = bytes, .basis = basis, .compiler = compiler};
   };
-  const auto line = [&](auto from, auto to) {
-    return along_line(from->first, from->second, to->first, to->second, batch);
+  const auto in_proportion = [](auto point, std::int64_t at) {
+    return along_line(0, 0, point->first, point->second, at);
+  };
+  const auto line = [&](auto from, auto to, Basis basis) {
+    TempFigure result =
+        figure(along_line(from->first, from->second, to->first, to->second, batch), basis);
+    // Under one plan of the compiler, temp is a fixed part plus a part for each example. If it
+    // falls, or outgrows the batch, the plan changes at some unknown size between the points.
+    if (to->second < from->second ||
+        ratio(to->second, in_proportion(from, to->first)) > kMostSteadyGrowth) {
+      std::tie(result.low, result.high) =
+          std::minmax({result.bytes, in_proportion(from, batch), in_proportion(to, batch)});
+    }
+    return result;
   };
   const auto above = points.lower_bound(batch);
   if (above != points.end() && above->first == batch) return figure(above->second, Basis::measured);
   if (above != points.end() && above != points.begin()) {
-    return figure(line(std::prev(above), above), Basis::interpolated);
+    return line(std::prev(above), above, Basis::interpolated);
   }
   // Temp dips here and there but does not go on falling, so a falling line is not followed.
   if (above == points.end()) {
     const auto last = std::prev(above);
     for (auto other = last; other != points.begin();) {
-      if ((--other)->second <= last->second) return figure(line(other, last), Basis::extrapolated);
+      if ((--other)->second <= last->second) return line(other, last, Basis::extrapolated);
     }
   } else {
     for (auto other = std::next(above); other != points.end(); ++other) {
-      if (other->second >= above->second) return figure(line(above, other), Basis::extrapolated);
+      if (other->second >= above->second) return line(above, other, Basis::extrapolated);
     }
   }
   const auto nearest = above == points.end() ? std::prev(above) : above;
-  return figure(along_line(0, 0, nearest->first, nearest->second, batch), Basis::extrapolated);
+  return figure(in_proportion(nearest, batch), Basis::extrapolated);
 }
 
 void TempCurve::absorb(const TempCurve& later, std::optional<std::int64_t> own_batch) {

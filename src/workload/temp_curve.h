@@ -22,7 +22,7 @@ std::string_view name_of(Basis basis);
 struct TempFigure {
   Bytes bytes = 0;
   Basis basis = Basis::measured;
-  /// The range of an estimate. Otherwise both equal `bytes`.
+  /// The range of an estimate, or of a line across a jump. Otherwise both equal `bytes`.
   Bytes low = bytes;
   Bytes high = bytes;
   /// The compiler whose figures it rests on: `tpu`, `cpu`, `gpu`, or empty if that is not known.

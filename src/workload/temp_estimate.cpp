@@ -45,11 +45,12 @@ Architecture guess_architecture(const Model& model) {
       weight_of_side[side] += static_cast<double>(element_count_of(tensor));
     }
   }
-  const auto commonest =
-      std::max_element(weight_of_side.begin(), weight_of_side.end(),
-                       [](const auto& left, const auto& right) { return left.second < right.second; });
-  const std::int64_t width =
-      commonest == weight_of_side.end() ? 1 : std::clamp<std::int64_t>(commonest->first, 1, kMaxBatch);
+  const auto commonest = std::max_element(
+      weight_of_side.begin(), weight_of_side.end(),
+      [](const auto& left, const auto& right) { return left.second < right.second; });
+  const std::int64_t width = commonest == weight_of_side.end()
+                                 ? 1
+                                 : std::clamp<std::int64_t>(commonest->first, 1, kMaxBatch);
   Architecture guess{.guessed = true};
   std::int64_t in_layers = 0;
   for (const Tensor& tensor : model.tensors) {
@@ -97,7 +98,8 @@ TempModel::TempModel(const Model& model, const RunPlan& plan) : plan_(plan) {
     layers += real(stack.layers);
   }
   // The loss takes the logits in f32, beside any narrower copy.
-  const double logits = tokens * real(architecture.vocabulary) * (element < 4 ? 4 + element : element);
+  const double logits =
+      tokens * real(architecture.vocabulary) * (element < 4 ? 4 + element : element);
   train_per_example_ = saved + std::max(working, logits);
   eval_per_example_ = std::max(forward, logits);
 
@@ -123,17 +125,22 @@ TempModel::TempModel(const Model& model, const RunPlan& plan) : plan_(plan) {
 
 TempFigure TempModel::estimate(double per_example, double gradients, std::int64_t batch) const {
   // The compiler applies each gradient as it is made, unless something such as clipping by the
-  // global norm needs them all at once. So they count only toward the high end.
-  const double bytes = gathered_weights_ + std::max(per_example * static_cast<double>(batch),
-                                                    std::min(gradients, largest_gradient_));
+  // global norm needs them all at once. So they count only toward the high end. A scan's are
+  // stacked, and all exist for the whole backward pass.
+  const double stacked = plan_.scan ? gradients : 0;
+  const double bytes = gathered_weights_ + stacked +
+                       std::max(per_example * static_cast<double>(batch),
+                                std::min(gradients - stacked, largest_gradient_));
   const double spread = guessed_ ? kGuessedTempFactor : 1;
-  return {whole_temp_bytes(bytes), Basis::estimated, whole_temp_bytes(bytes * kLowTempFactor / spread),
-          whole_temp_bytes(bytes * kHighTempFactor * spread + gradients)};
+  return {whole_temp_bytes(bytes), Basis::estimated,
+          whole_temp_bytes(bytes * kLowTempFactor / spread),
+          whole_temp_bytes(bytes * kHighTempFactor * spread + gradients - stacked)};
 }
 
 TempFigure TempModel::train(std::int64_t batch) const {
   const TempCurve& curve = plan_.train_temp;
-  return curve.points.empty() ? estimate(train_per_example_, all_gradients_, batch) : curve.at(batch);
+  return curve.points.empty() ? estimate(train_per_example_, all_gradients_, batch)
+                              : curve.at(batch);
 }
 
 TempFigure TempModel::eval(std::int64_t batch) const {
@@ -146,12 +153,13 @@ TempFigure TempModel::eval(std::int64_t batch) const {
 
 std::string TempModel::describe() const {
   if (!plan_.train_temp.points.empty()) return plan_.train_temp.describe();
-  return fmt::format("The estimate of the temp assumes {} activations, {} attention and {}{}.",
-                     plan_.activation_type, plan_.flash_attention ? "flash" : "plain",
-                     plan_.remat ? "remat of each layer" : "no remat",
-                     guessed_ ? ". The architecture is a guess from the tensors' shapes, read as a "
-                                "transformer's"
-                              : "");
+  return fmt::format(
+      "The estimate of the temp assumes {} activations, {} attention, {} layers and {}{}.",
+      plan_.activation_type, plan_.flash_attention ? "flash" : "plain",
+      plan_.scan ? "scanned" : "unrolled", plan_.remat ? "remat of each" : "no remat",
+      guessed_ ? ". The architecture is a guess from the tensors' shapes, read as a "
+                 "transformer's"
+               : "");
 }
 
 }  // namespace hbmsim

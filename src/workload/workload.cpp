@@ -53,16 +53,19 @@ void refuse_oversized_run(const Model& model, const RunPlan& plan, std::size_t p
   const double passes = real(plan.steps) + times(plan.eval_every) * real(plan.eval_steps);
   const double per_pass = 2 * real(model.inputs.size() + model.outputs.size()) + 4;
   const double events =
-      real(pools) * (3 * state + passes * per_pass + (plan.donate ? 0 : 2 * state * real(plan.steps)) +
-                     times(plan.save_every) * (plan.save_copy == SaveCopy::none ? 2 : 2 * tensors + 3));
-  const double operands = real(pools) * state * (passes + real(plan.steps) + times(plan.save_every));
+      real(pools) *
+      (3 * state + passes * per_pass + (plan.donate ? 0 : 2 * state * real(plan.steps)) +
+       times(plan.save_every) * (plan.save_copy == SaveCopy::none ? 2 : 2 * tensors + 3));
+  const double operands =
+      real(pools) * state * (passes + real(plan.steps) + times(plan.save_every));
   const bool too_many_events = events > real(kMaxGeneratedEvents);
   if (!too_many_events && operands <= real(kMaxGeneratedOperands)) return;
   throw InputError(
       model.name,
-      fmt::format("the run would expand to about {:.3g} {}, past the limit of {}; lower --steps or "
+      fmt::format("the run would expand to about {} {}, past the limit of {}; lower --steps or "
                   "--eval-steps, or pass --pool 0 to write one of the alike devices",
-                  too_many_events ? events : operands,
+                  format_count(static_cast<std::int64_t>(
+                      std::min(too_many_events ? events : operands, real(kMaxSize)))),
                   too_many_events ? "events" : "inputs and outputs in its events",
                   format_count(too_many_events ? kMaxGeneratedEvents : kMaxGeneratedOperands)));
 }
@@ -114,8 +117,17 @@ WorkloadSummary Workload::summary(std::int64_t batch) const {
   const Bytes inputs = padded_bytes_of(leaves_at_batch(model_.inputs, model_, plan_, batch));
   // A slip in these shows now, even if no trace is written.
   leaves_at_batch(model_.outputs, model_, plan_, batch);
-  return {model_.name, parameter_count(model_), parameter_tensor_count(model_), batch, plan_.devices,
-          parameters, optimizer, inputs, parameters + optimizer + inputs, temps_.train(batch), notes()};
+  return {model_.name,
+          parameter_count(model_),
+          parameter_tensor_count(model_),
+          batch,
+          plan_.devices,
+          parameters,
+          optimizer,
+          inputs,
+          parameters + optimizer + inputs,
+          temps_.train(batch),
+          notes()};
 }
 
 }  // namespace hbmsim

@@ -104,20 +104,6 @@ std::unique_ptr<BatchFamily> family_from(SweepInput input, const Arguments& argu
   return family_of_traces(input.traces, temps);
 }
 
-std::vector<std::int64_t> batches_from(const Arguments& arguments, const BatchFamily& family) {
-  constexpr std::int64_t kLeastDefaultEnd = 64;
-  constexpr std::int64_t kMostDefaultSizes = 1024;
-  const std::int64_t end =
-      std::clamp(2 * family.largest_known_batch(), kLeastDefaultEnd, kMaxBatch);
-  const std::int64_t stride = (end + kMostDefaultSizes - 1) / kMostDefaultSizes;
-  std::vector<std::int64_t> batches =
-      arguments.parsed("--batch", parse_batch_list)
-          .value_or(parse_batch_list(fmt::format("{0}..{1}:{0}", stride, end)));
-  std::sort(batches.begin(), batches.end());
-  batches.erase(std::unique(batches.begin(), batches.end()), batches.end());
-  return batches;
-}
-
 ExitStatus run_sweep(const Arguments& arguments) {
   const Overrides common = overrides_without_device(arguments);
   auto devices =
@@ -126,18 +112,23 @@ ExitStatus run_sweep(const Arguments& arguments) {
       arguments.positive_number("--time"), arguments.integer("--budget", 1),
       static_cast<std::uint64_t>(arguments.integer("--seed", 0).value_or(0)),
       arguments.has("--order-only")};
+  const auto batches = arguments.parsed("--batch", parse_batch_list);
   SweepInput input = open_sweep_input(arguments.all("INPUT"));
   const bool from_model = input.model.has_value();
   const auto family = family_from(std::move(input), arguments);
   const auto csv = output_from(arguments, "--csv");
 
-  SweepRequest request{batches_from(arguments, *family), {}};
+  SweepRequest request;
   if (devices.empty() && from_model && !common.capacity &&
       family->at(1).trace->header().all_pools.device.empty()) {
     devices = builtin_devices();
   }
   request.devices.assign(std::max<std::size_t>(devices.size(), 1), common);
   for (std::size_t i = 0; i < devices.size(); ++i) request.devices[i].device = devices[i];
+  request.batches = batches ? *batches : default_batches(*family, request.devices);
+  std::sort(request.batches.begin(), request.batches.end());
+  request.batches.erase(std::unique(request.batches.begin(), request.batches.end()),
+                        request.batches.end());
 
   SweepResult result = sweep_batches(*family, request);
   if (arguments.has("--fix")) add_sweep_fixes(result, *family, request, effort);
@@ -162,7 +153,7 @@ Command sweep_command() {
         .required = true,
         .repeats = true},
        {"--batch", "SIZES",
-        "Such as 8,16,32 or 1..64 or 8..256:8 (default: 1 to twice the largest known)"},
+        "Such as 8,16,32 or 1..64 or 8..256:8 (default: from 1 until none fits)"},
        {"--trace-batch", "SIZES", "The batch size of each trace, where its header lacks it"},
        json_option(),
        {"--csv", "FILE", "Write every row as CSV"},
