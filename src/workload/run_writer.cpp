@@ -44,7 +44,10 @@ class RunWriter {
     for (std::int64_t step = 0; step < plan_.steps && open_; ++step) {
       enter("train");
       emit({.op = Op::mark, .step = step});
-      if (step % epoch == 0) loader = {std::min(epoch, plan_.steps - step), batch_, plan_.last_batch};
+      if (step % epoch == 0) {
+        const std::int64_t left = plan_.steps - step;
+        loader = {std::min(epoch, left), batch_, left < epoch ? std::nullopt : plan_.last_batch};
+      }
       train(next_batch(loader));
       if (eval_every > 0 && (step + 1) % eval_every == 0) evaluate();
       if (save_every > 0 && (step + 1) % save_every == 0) save();
@@ -125,11 +128,13 @@ class RunWriter {
       return;
     }
     enter("load");
-    if (!plan_.init_on_host) initial_ = build(state_.parameters, "initial_params", "parameters", "init");
+    if (!plan_.init_on_host)
+      initial_ = build(state_.parameters, "initial_params", "parameters", "init");
     if (plan_.init_death == InitDeath::before_load) drop(initial_, "load");
     parameters_.resize(state_.parameters.size());
     for (const std::size_t i : state_.load_order) {
-      parameters_[i] = place(state_.parameters[i], "params", "parameters", "load", Id::of("restore"));
+      parameters_[i] =
+          place(state_.parameters[i], "params", "parameters", "load", Id::of("restore"));
     }
     if (plan_.init_death == InitDeath::after_load) drop(initial_, "load");
   }
@@ -162,14 +167,17 @@ class RunWriter {
   }
 
   Batch next_batch(Loader& loader) {
-    while (loader.left > 0 && open_ &&
-           (loader.ready.empty() || std::ssize(loader.ready) + plan_.upload <= plan_.prefetch + 1)) {
+    while (
+        loader.left > 0 && open_ &&
+        (loader.ready.empty() || std::ssize(loader.ready) + plan_.upload <= plan_.prefetch + 1)) {
       for (std::int64_t i = 0; i < plan_.upload && loader.left > 0; ++i) {
         const std::int64_t size =
-            --loader.left == 0 ? std::min(loader.size, loader.last_size.value_or(loader.size)) : loader.size;
-        loader.ready.push_back(
-            {size, build(shapes_at(size).first, loader.for_eval ? "eval_batch" : "batch", "batch", "batch"),
-             loader.for_eval});
+            --loader.left == 0 ? std::min(loader.size, loader.last_size.value_or(loader.size))
+                               : loader.size;
+        loader.ready.push_back({size,
+                                build(shapes_at(size).first,
+                                      loader.for_eval ? "eval_batch" : "batch", "batch", "batch"),
+                                loader.for_eval});
       }
     }
     if (loader.ready.empty()) return {batch_, {}, loader.for_eval};
@@ -200,7 +208,8 @@ class RunWriter {
     return entry->second;
   }
 
-  void launch(Batch batch, const TreeIds& state, const TreeIds& new_state, std::string_view statement) {
+  void launch(Batch batch, const TreeIds& state, const TreeIds& new_state,
+              std::string_view statement) {
     const std::string& program = program_for(batch);
     TreeIds results = build(shapes_at(batch.size).second, "metrics", "output", statement);
     emit_on_each_device({.op = Op::run,
@@ -229,9 +238,13 @@ class RunWriter {
     free_batches(plan_.free_lag);
   }
 
-  void evaluate() {
-    enter("eval");
+  void leave_training(std::string_view phase) {
+    enter(phase);
     if (plan_.release_reservation) emit_on_each_device({.op = Op::reserve, .bytes = 0});
+  }
+
+  void evaluate() {
+    leave_training("eval");
     Loader loader{plan_.eval_steps, plan_.eval_batch.value_or(batch_), plan_.last_eval_batch, true};
     bool stalled = false;
     for (std::int64_t step = 0; step < plan_.eval_steps && open_; ++step) {
@@ -242,7 +255,7 @@ class RunWriter {
   }
 
   void save() {
-    enter("save");
+    leave_training("save");
     read(joined_trees(parameters_, optimizer_), "save");
     if (plan_.save_copy == SaveCopy::none) return;
     TreeIds copy = build(state_.parameters, "saved_params", "checkpoint", "save");
