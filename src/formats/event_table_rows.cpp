@@ -114,6 +114,11 @@ Op EventRows::op() const {
                                    {"alloc", "free", "reserve", "program", "run", "use", "mark"}));
 }
 
+std::string_view EventRows::pool() const {
+  const std::string_view named = key(columns_.pool);
+  return named.empty() ? kDefaultPool : named;
+}
+
 std::string_view EventRows::text(Column column) const {
   const std::string_view cell = table_.text(column);
   return cell.starts_with('\'') && cell.find_first_of("=+-@", 1) == 1 ? cell.substr(1) : cell;

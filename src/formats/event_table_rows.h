@@ -43,6 +43,7 @@ class EventRows {
   bool next();
 
   Op op() const;
+  std::string_view pool() const;
   /// Without the quote that keeps a spreadsheet from running the cell as a formula.
   std::string_view text(Column column) const;
   /// As `text`, but `3.0` is `3`: pandas writes whole numbers so in a column that has gaps.

@@ -46,7 +46,13 @@ class Browser:
         # Chromium reads descriptor 3 and writes 4.
         shell = ["bash", "-c", f'exec "$@" 3<&{ends[0]} 4>&{ends[1]}', "-"]
         self._process = subprocess.Popen(
-            [*shell, *without_network(), str(CHROMIUM), *FLAGS, f"--user-data-dir={self._profile.name}"],
+            [
+                *shell,
+                *without_network(),
+                str(CHROMIUM),
+                *FLAGS,
+                f"--user-data-dir={self._profile.name}",
+            ],
             pass_fds=ends,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -99,14 +105,22 @@ class Browser:
 
     def open(self, path: Path, dark: bool = False, width: int = 1280, height: int = 900) -> None:
         """Returns once the page has been drawn."""
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.call(
+            "Emulation.setDeviceMetricsOverride",
+            width=width,
+            height=height,
+            deviceScaleFactor=1,
+            mobile=False,
+        )
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.call("Emulation.setEmulatedMedia", features=[scheme])
         self._events.clear()
         self.call("Page.navigate", url=path.resolve().as_uri())
         while not self._seen("Page.loadEventFired"):
             self._receive()
-        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        self.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
 
     @property
     def problems(self) -> list[Any]:
@@ -118,7 +132,9 @@ class Browser:
         return [url for url in urls if not url.startswith("data:")]
 
     def evaluate(self, expression: str) -> Any:
-        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
+        reply = self.call(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         if "exceptionDetails" in reply:
             raise RuntimeError(reply["exceptionDetails"])
         return reply["result"].get("value")

@@ -75,6 +75,11 @@ struct GpuPool {
   std::vector<std::uint32_t> events{};
 
   Bytes granule() const { return policy == kBfcPolicy ? kBfcGranule : kTorchGranule; }
+  Bytes rounded(Bytes request) const { return round_up(request, granule()); }
+  bool is_torch() const { return policy == kTorchPolicy; }
+  bool is_small(const GpuBlock& block) const {
+    return is_torch() && block.size <= kTorchSmallBlock;
+  }
 };
 
 /// What a snapshot, a Chrome trace or the BFC events of an xplane hold.

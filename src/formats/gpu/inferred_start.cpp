@@ -3,49 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <compare>
 #include <set>
 #include <utility>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/gpu/range_set.h"
+#include "formats/gpu/touched_runs.h"
 
 namespace hbmsim {
 namespace {
-
-/// Bounds on the work of widening runs. Real captures settle in a few passes.
-constexpr int kMaxWideningPasses = 12;
-constexpr int kMaxRivalHoles = 64;
-
-/// Touched memory within one region. An untouched neighbour acts as the end of a region does.
-struct TouchedRun {
-  Address start;
-  Address end;
-  bool small = false;
-  /// Free memory below `start` and above `end` that no event touches, and the most that it can be.
-  Bytes head = 0;
-  Bytes tail = 0;
-  Bytes most_head = 0;
-  Bytes most_tail = 0;
-  /// The holes at its two ends, as a pass over the events finds them.
-  Bytes bottom_hole = 0;
-  Bytes top_hole = 0;
-  std::uint32_t first_event = UINT32_MAX;
-
-  Address bottom() const { return start - head; }
-  Address top() const { return end + tail; }
-};
-
-/// A hole at one end of a run, which may be larger than the events show.
-struct EdgeHole {
-  bool small = false;
-  Bytes size = 0;
-  std::size_t run = 0;
-  bool at_top = false;
-
-  friend auto operator<=>(const EdgeHole&, const EdgeHole&) = default;
-};
 
 class StartInference {
  public:
@@ -61,23 +28,13 @@ class StartInference {
     limit_ = round_down(pool_.capacity.value_or(kMaxGpuSize), granule_);
     single_ = evidence_.single_region && span <= limit_;
     spare_ = std::min(evidence_.cached.value_or(limit_), kMaxGpuSize) - untouched_;
-    starts_empty_ = !is_torch() && pool_.older.empty() && untouched_ == 0;
+    starts_empty_ = !pool_.is_torch() && pool_.older.empty() && untouched_ == 0;
     find_runs();
-    for (int pass = 0; pass < kMaxWideningPasses; ++pass) {
-      if (!widen_runs()) break;
-    }
+    spare_ = widen_runs(runs_, spare_, {capture_, pool_, events_, single_, starts_empty_});
     if (!single_ || !lay_out_single_region()) lay_out_regions();
   }
 
  private:
-  using LiveEnds = std::map<Address, Address>;
-
-  bool is_torch() const { return pool_.policy == kTorchPolicy; }
-  bool is_small(const GpuBlock& block) const {
-    return is_torch() && block.size <= kTorchSmallBlock;
-  }
-  Bytes needed(const GpuEvent& event) const { return round_up(event.requested, granule_); }
-
   void check_alignment() {
     const bool aligned = std::all_of(pool_.events.begin(), pool_.events.end(), [&](auto index) {
       const GpuEvent& event = capture_.events[index];
@@ -128,30 +85,16 @@ class StartInference {
     if (pool_.has_layout) untouched_ = round_up(untouched_, granule_);
   }
 
-  LiveEnds starting_blocks() const {
-    LiveEnds live;
-    for (const OlderBlock& older : pool_.older) live[older.block.addr] = older.block.end();
-    return live;
-  }
-
-  static void apply(const GpuEvent& event, LiveEnds& live) {
-    if (event.kind == GpuEvent::Kind::free) {
-      live.erase(event.block.addr);
-    } else {
-      live[event.block.addr] = event.block.end();
-    }
-  }
-
   /// Where regions that happen to be neighbours meet. A block sits at the low end of its hole, and
   /// one that is larger than its request reaches the high end.
   std::set<Address> region_borders() const {
     std::set<Address> borders;
-    LiveEnds live = starting_blocks();
+    LiveEnds live = starting_blocks(pool_);
     for (const auto& [index, region_end] : events_) {
       if (region_end) continue;
       const GpuEvent& event = capture_.events[index];
       const GpuBlock& block = event.block;
-      if (is_small(block)) {
+      if (pool_.is_small(block)) {
         const Address segment{round_down(block.addr.offset, kTorchSmallSegment)};
         borders.insert({segment, segment + kTorchSmallSegment});
       }
@@ -160,9 +103,10 @@ class StartInference {
         if (above == live.begin() || std::prev(above)->second != block.addr) {
           borders.insert(block.addr);
         }
-        if (block.size > needed(event) && !live.contains(block.end())) borders.insert(block.end());
+        if (block.size > pool_.rounded(event.requested) && !live.contains(block.end()))
+          borders.insert(block.end());
       }
-      apply(event, live);
+      apply_event(event, live);
     }
     for (const auto& [index, region_end] : events_) {
       if (region_end) continue;
@@ -193,105 +137,22 @@ class StartInference {
     for (const auto& [index, region_end] : events_) {
       if (region_end) continue;
       const GpuEvent& event = capture_.events[index];
-      TouchedRun& run = runs_[run_at(event.block.addr)];
+      TouchedRun& run = runs_[run_at(runs_, event.block.addr)];
       run.first_event = std::min(run.first_event, index);
-      run.small = is_small(event.block);
+      run.small = pool_.is_small(event.block);
       if (event.kind == GpuEvent::Kind::alloc && event.block.addr == run.start) run.most_head = 0;
       if (run.small) {
         run.most_head = std::min(run.most_head, run.start.offset % kTorchSmallSegment);
         run.most_tail =
             std::min(run.most_tail, round_up(run.end.offset, kTorchSmallSegment) - run.end.offset);
       }
-      if (event.kind == GpuEvent::Kind::alloc && event.block.size > needed(event) &&
-          event.block.end() == run.end) {
+      if (event.kind == GpuEvent::Kind::alloc &&
+          event.block.size > pool_.rounded(event.requested) && event.block.end() == run.end) {
         run.most_tail = 0;
       }
     }
     open_top_ = single_ && evidence_.open_top;
     if (open_top_) runs_.back().tail = runs_.back().most_tail = limit_;
-  }
-
-  std::size_t run_at(Address addr) const {
-    const auto past = std::partition_point(
-        runs_.begin(), runs_.end(), [&](const TouchedRun& run) { return run.start <= addr; });
-    return static_cast<std::size_t>(past - runs_.begin()) - 1;
-  }
-
-  /// Widens each run to the least that the events call for: a hole that was split was large
-  /// enough to be, and one that was passed over was no closer a fit. Returns whether any grew.
-  bool widen_runs() {
-    const Bytes spare_before = spare_;
-    live_ = starting_blocks();
-    edge_holes_.clear();
-    for (std::size_t run = 0; run < runs_.size() && !starts_empty_; ++run) remeasure(run);
-    for (const auto& [index, region_end] : events_) {
-      const GpuEvent& event = capture_.events[index];
-      const std::size_t own = region_end ? runs_.size() : run_at(event.block.addr);
-      if (event.kind == GpuEvent::Kind::alloc) explain_choice(event, own, region_end);
-      apply(event, live_);
-      if (!region_end) remeasure(own);
-    }
-    return spare_ != spare_before;
-  }
-
-  void explain_choice(const GpuEvent& event, std::size_t own, std::optional<Address> region_end) {
-    const GpuBlock& block = event.block;
-    const Bytes size = needed(event);
-    const auto next = live_.upper_bound(block.addr);
-    const Address above = next == live_.end() ? Address{kMaxSize} : next->first;
-    if (!region_end && above >= runs_[own].end && block.size == size) {
-      const Bytes rest = runs_[own].top() - block.end();
-      const Bytes least = is_torch() ? torch_least_rest(size) : bfc_least_rest(size);
-      if (rest > 0 && rest < least) widen(own, least - rest, true);
-    }
-    const Bytes chosen = std::min(above, region_end ? *region_end : runs_[own].top()) - block.addr;
-    std::vector<EdgeHole> rivals;
-    for (auto hole = edge_holes_.lower_bound({is_small(block), size});
-         hole != edge_holes_.end() && *hole < EdgeHole{is_small(block), chosen + 1} &&
-         std::ssize(rivals) < kMaxRivalHoles;
-         ++hole) {
-      if (hole->run != own || hole->at_top == (above < runs_[own].end)) rivals.push_back(*hole);
-    }
-    for (const EdgeHole& rival : rivals) {
-      const TouchedRun& run = runs_[rival.run];
-      // Among equals the lowest wins, so a lower hole must have been larger.
-      const bool lower = rival.run == own ? !rival.at_top : run.start < block.addr;
-      const Bytes more = chosen - rival.size + (lower ? 1 : 0);
-      const bool reaches_bottom = !rival.at_top || rival.size == run.top() - run.bottom();
-      if (!(reaches_bottom && widen(rival.run, more, false)) && rival.at_top) {
-        widen(rival.run, more, true);
-      }
-    }
-  }
-
-  bool widen(std::size_t index, Bytes more, bool upward) {
-    TouchedRun& run = runs_[index];
-    more = round_up(more, granule_);
-    Bytes room = upward ? run.most_tail - run.tail : run.most_head - run.head;
-    // Within one region, something live lies between two holes.
-    const Bytes apart = single_ ? granule_ : 0;
-    if (upward && index + 1 < runs_.size()) {
-      room = std::min(room, runs_[index + 1].bottom() - run.top() - apart);
-    } else if (!upward && index > 0) {
-      room = std::min(room, run.bottom() - runs_[index - 1].top() - apart);
-    }
-    if (more > std::min(spare_, room)) return false;
-    (upward ? run.tail : run.head) += more;
-    spare_ -= more;
-    remeasure(index);
-    return true;
-  }
-
-  void remeasure(std::size_t index) {
-    TouchedRun& run = runs_[index];
-    edge_holes_.erase({run.small, run.top_hole, index, true});
-    edge_holes_.erase({run.small, run.bottom_hole, index, false});
-    const auto first = live_.lower_bound(run.start);
-    const auto past = live_.lower_bound(run.end);
-    run.top_hole = run.top() - (first == past ? run.bottom() : std::prev(past)->second);
-    run.bottom_hole = first == past || run.most_head == 0 ? 0 : first->first - run.bottom();
-    edge_holes_.insert({run.small, run.top_hole, index, true});
-    edge_holes_.insert({run.small, run.bottom_hole, index, false});
   }
 
   void add_untouched(Address addr, Bytes size, Bytes unseen_free) {
@@ -347,8 +208,7 @@ class StartInference {
   GpuPool& pool_;
   const StartEvidence& evidence_;
   Bytes granule_;
-  /// Each event's index, and the end of its region if the capture shows that being taken.
-  std::vector<std::pair<std::uint32_t, std::optional<Address>>> events_;
+  std::vector<PlacedEvent> events_;
   RangeSet grown_;
   RangeSet touched_;
   std::vector<TouchedRun> runs_;
@@ -356,8 +216,6 @@ class StartInference {
   Bytes untouched_ = 0;
   Bytes spare_ = 0;
   Bytes limit_ = 0;
-  LiveEnds live_;
-  std::set<EdgeHole> edge_holes_;
   /// A BFC pool with nothing live is taken to get each region when it first uses it.
   bool starts_empty_ = false;
   bool single_ = false;

@@ -76,6 +76,8 @@ struct LoggedError {
   }
 };
 
+struct ErrorClause;
+
 /// Puts a log's phrases together into errors, and folds the repeats.
 class ErrorCollector {
  public:
@@ -89,14 +91,12 @@ class ErrorCollector {
   /// The first built-in device that the log names, if any.
   const std::string& named_chip() const { return named_chip_; }
 
-  struct Clause;
-
  private:
-  bool accepts(const Clause& clause, std::size_t pattern) const;
-  void open_error(const Clause& clause, const LogPhrase& phrase);
+  bool accepts(const ErrorClause& clause, std::size_t pattern) const;
+  void open_error(const ErrorClause& clause, const LogPhrase& phrase);
   void close_error();
   void forget_preamble();
-  void describe(const Clause& clause, const LogPhrase& phrase);
+  void describe(const ErrorClause& clause, const LogPhrase& phrase);
 
   std::optional<LoggedError> open_;
   std::set<std::size_t> open_patterns_;

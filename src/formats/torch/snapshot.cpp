@@ -7,8 +7,6 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,7 +14,7 @@
 #include "formats/gpu/gpu_capture.h"
 #include "formats/gpu/range_set.h"
 #include "formats/torch/pickle.h"
-#include "formats/torch/python_path.h"
+#include "formats/torch/snapshot_fields.h"
 
 namespace hbmsim {
 namespace {
@@ -24,86 +22,6 @@ namespace {
 constexpr std::string_view kHowToSnapshot =
     "call torch.cuda.memory._record_memory_history() before the model is built, and "
     "torch.cuda.memory._dump_snapshot(FILE) at the end or in an `except`";
-
-/// Typed reads of a snapshot's dicts.
-class SnapshotFields {
- public:
-  SnapshotFields(const Pickle& pickle, StringTable& strings) : pickle_(pickle), strings_(strings) {}
-
-  std::string_view text(PickleValue dict, std::string_view key) const {
-    return pickle_.text(pickle_.get(dict, key));
-  }
-
-  std::span<const PickleValue> list(PickleValue dict, std::string_view key) const {
-    return as_list(pickle_.get(dict, key), key);
-  }
-
-  std::span<const PickleValue> as_list(PickleValue value, std::string_view what) const {
-    if (value.is_none() || value.type() == PickleValue::Type::list) return pickle_.items(value);
-    throw InputError(fmt::format("'{}' is not a list", what));
-  }
-
-  Bytes number(PickleValue dict, std::string_view key, Bytes most,
-               std::optional<Bytes> absent = {}) const {
-    const PickleValue value = pickle_.get(dict, key);
-    if (value.is_none() && absent) return *absent;
-    if (value.is_none()) throw InputError(fmt::format("'{}' is missing", key));
-    if (value.type() != PickleValue::Type::integer || value.number() < 0 || value.number() > most) {
-      throw InputError(fmt::format("'{}' is negative, overflows or is not a whole number", key));
-    }
-    return value.number();
-  }
-
-  bool is_set(PickleValue dict, std::string_view key) const {
-    const PickleValue value = pickle_.get(dict, key);
-    return value.type() == PickleValue::Type::other ||
-           (value.type() == PickleValue::Type::integer && value.number() > 0);
-  }
-
-  /// Streams are pointers. The default one is 0, and the others are numbered as they appear.
-  std::uint32_t stream(PickleValue dict) {
-    const auto next = static_cast<std::uint32_t>(streams_.size());
-    return streams_.try_emplace(pickle_.get(dict, "stream").number(), next).first->second;
-  }
-
-  /// Names a block after the innermost frame of the user's own code.
-  void label(PickleValue dict, GpuBlock& block) {
-    const PickleValue frames = pickle_.get(dict, "frames");
-    if (frames.type() != PickleValue::Type::list) return;
-    const auto [known, is_new] = labels_.try_emplace(frames.number());
-    if (is_new) known->second = label_of(frames);
-    std::tie(block.name, block.site) = known->second;
-  }
-
- private:
-  using Label = std::pair<std::uint32_t, std::uint32_t>;
-
-  Label label_of(PickleValue frames) {
-    PickleValue chosen;
-    std::string_view gradient;
-    for (const PickleValue frame : pickle_.items(frames)) {
-      const std::string_view file = text(frame, "filename");
-      if (file.ends_with(".py") || file.starts_with('<')) {
-        if (chosen.is_none() || !is_library_path(file)) chosen = frame;
-        if (!is_library_path(file)) break;
-      } else if (const auto name = text(frame, "name");
-                 gradient.empty() && contains(name, "Backward")) {
-        // The autograd thread has no Python frames, and its C++ ones name the gradient.
-        gradient = name.substr(0, name.find("::", name.find("Backward")));
-        gradient.remove_prefix(gradient.rfind(':') + 1);
-      }
-    }
-    if (chosen.is_none()) return {strings_.number(gradient), 0};
-    return {strings_.number(text(chosen, "name")),
-            strings_.number(fmt::format("{}:{}", text(chosen, "filename"),
-                                        pickle_.get(chosen, "line").number()))};
-  }
-
-  const Pickle& pickle_;
-  StringTable& strings_;
-  std::unordered_map<std::int64_t, std::uint32_t> streams_{{0, 0}};
-  std::unordered_map<std::int64_t, Label> labels_;
-};
 
 struct SnapshotDevice {
   std::span<const PickleValue> trace;
