@@ -1,5 +1,6 @@
 // libFuzzer's entry. HBMSIM_FUZZ_TARGET names the target; without it, the targets are listed.
 
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -24,6 +25,8 @@ const hbmsim::FuzzTarget& chosen_target() {
 
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
   chosen_target();
+  // libFuzzer counts only wall time. At the limit of CPU time, ask it to finish.
+  std::signal(SIGXCPU, [](int) { std::raise(SIGUSR1); });
   return 0;
 }
 
