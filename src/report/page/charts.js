@@ -33,7 +33,10 @@ function barChart({ bars, limits }, colours) {
     const style = `fill: ${fits === false ? "var(--alarm)" : ideal ? "var(--rule)" : colours[0]}`;
     chart.append(
       chartLabel(142, y + 16, "end", label),
-      explained(shape("rect", { x: x(0), y, width: x(bytes) - x(0), height: 22, style }), [label, text]),
+      explained(shape("rect", { x: x(0), y, width: x(bytes) - x(0), height: 22, style }), [
+        label,
+        text,
+      ]),
       chartLabel(x(most) + 10, y + 16, "start", text),
     );
   });
@@ -62,7 +65,8 @@ function lineChart({ lines, axis }, colours) {
       chartLabel(68, y(level) + 4, "end", formatSize(level)),
     );
   }
-  for (const value of ticks(first, last, 14, false)) chart.append(chartLabel(x(value), 342, "middle", value));
+  for (const value of ticks(first, last, 14, false))
+    chart.append(chartLabel(x(value), 342, "middle", value));
   chart.append(chartLabel(460, 361, "middle", axis));
 
   // Each line is named at its end, so that none is known by its colour alone.
@@ -76,7 +80,9 @@ function lineChart({ lines, axis }, colours) {
     for (const [value, bytes, measured, text] of line.points) {
       const r = measured || line.points.length <= 64 ? 4 : 2;
       const style = `stroke: ${colour}; fill: ${measured ? colour : r > 2 ? "var(--paper)" : colour}`;
-      chart.append(explained(shape("circle", { cx: x(value), cy: y(bytes), r, style }), [line.label, text]));
+      chart.append(
+        explained(shape("circle", { cx: x(value), cy: y(bytes), r, style }), [line.label, text]),
+      );
     }
     taken = Math.min(Math.max(y(end(line)) + 4, taken + 15), 360 - 15 * (lines.length - 1 - rank));
     chart.append(chartLabel(852, taken, "start", line.label));

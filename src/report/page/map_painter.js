@@ -109,7 +109,10 @@ class MapPainter {
     const points = samples.flatMap((sample, i) => {
       const until = i + 1 < samples.length ? this.x(samples[i + 1][0]) : this.right;
       const height = clamp(y(sample), -1e4, 1e4);
-      return [[Math.max(this.x(sample[0]), 0), height], [until, height]];
+      return [
+        [Math.max(this.x(sample[0]), 0), height],
+        [until, height],
+      ];
     });
     for (const point of backward ? points.reverse() : points) this.pen.lineTo(...point);
   }
@@ -160,7 +163,11 @@ class MapPainter {
       this.text(label, this.left - 6, y(level) + 4, "quiet", "right");
     });
     this.plot(this.top, this.bottom, [], y, () => {
-      this.area((sample) => y(sample[2]), () => y(0), "reservation");
+      this.area(
+        (sample) => y(sample[2]),
+        () => y(0),
+        "reservation",
+      );
       if (pool.shade) this.paintShade(pool);
       this.paintBuffers();
     });
@@ -177,7 +184,10 @@ class MapPainter {
         const at = (rows - 1 - Math.floor(cell / columns)) * columns + (cell % columns);
         pixels.data.set([139, 147, 158, cells[cell] === "0" ? 0 : 50 + 15 * cells[cell]], 4 * at);
       }
-      shade.image = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
+      shade.image = Object.assign(document.createElement("canvas"), {
+        width: columns,
+        height: rows,
+      });
       shade.image.getContext("2d").putImageData(pixels, 0, 0);
     }
     const [x, y] = [this.x(0), this.y(ledger.capacity)];
@@ -217,8 +227,11 @@ class MapPainter {
   /** The bar that stands for a refused request, just after its event. Null if it is out of view. */
   requestBox({ sample, request: [addr, bytes] }) {
     const x = this.x(sample[0] + 1);
-    const [top, bottom] = [addr + bytes, addr].map((at) => clamp(this.y(at), this.top, this.bottom));
-    const hidden = x < this.left || x > this.right + 1 || top === this.bottom || bottom === this.top;
+    const [top, bottom] = [addr + bytes, addr].map((at) =>
+      clamp(this.y(at), this.top, this.bottom),
+    );
+    const hidden =
+      x < this.left || x > this.right + 1 || top === this.bottom || bottom === this.top;
     return hidden ? null : [x + 2, top, 10, Math.max(bottom - top, 3)];
   }
 
@@ -265,13 +278,18 @@ class MapPainter {
     else curves[0][0] = "free";
 
     this.plot(this.curvesTop, this.curvesBottom, ticks(Math.max(low, 0), high, 5, true), y, () => {
-      this.area((sample) => y(free(sample)), (sample) => y(sample[3]), "holes");
+      this.area(
+        (sample) => y(free(sample)),
+        (sample) => y(sample[3]),
+        "holes",
+      );
       for (const [, level, dashes, width] of curves) {
         this.pen.beginPath();
         this.stairs((sample) => y(level(sample)));
         this.stroke("ink", dashes, width);
       }
-      for (const level of wanted) this.line(this.left, y(level), this.right, y(level), "alarm", [7, 3], 2);
+      for (const level of wanted)
+        this.line(this.left, y(level), this.right, y(level), "alarm", [7, 3], 2);
     });
 
     let x = this.left;

@@ -6,9 +6,21 @@
  */
 function blockOf(block, colours) {
   const item = ({ text, code, remark }) =>
-    element("li", {}, text, code && element("pre", {}, code), remark && element("p", { className: "quiet" }, remark));
+    element(
+      "li",
+      {},
+      text,
+      code && element("pre", {}, code),
+      remark && element("p", { className: "quiet" }, remark),
+    );
   const row = (cells, i) =>
-    element("tr", {}, ...cells.map((cell, column) => element(i ? "td" : "th", { className: block.alignment[column] }, cell)));
+    element(
+      "tr",
+      {},
+      ...cells.map((cell, column) =>
+        element(i ? "td" : "th", { className: block.alignment[column] }, cell),
+      ),
+    );
   return element(
     "section",
     {},
@@ -35,19 +47,36 @@ class MapGroup {
     this.active = this.views[0];
     for (const view of this.views.slice(1)) view.chooseByName(this.active.pool.name);
     for (const view of this.views) view.canvas.onfocus = () => (this.active = view);
-    const columns = (part) => element("div", { className: "columns" }, ...this.views.map((view) => view[part]));
-    this.parts = [columns("ledger"), this.toolbar(), columns("root"), element("p", { className: "quiet" }, KEYS_HELP)];
+    const columns = (part) =>
+      element("div", { className: "columns" }, ...this.views.map((view) => view[part]));
+    this.parts = [
+      columns("ledger"),
+      this.toolbar(),
+      columns("root"),
+      element("p", { className: "quiet" }, KEYS_HELP),
+    ];
     addEventListener("keydown", (press) => this.press(press));
     addEventListener("resize", () => this.draw());
   }
 
   toolbar() {
     const select = (id, values, value, onchange) =>
-      Object.assign(element("select", { id, onchange }, ...values.map((name) => new Option(name))), { value });
-    const button = (label, act) => element("button", { type: "button", onclick: () => {
-      this.views.forEach(act);
-      this.draw();
-    } }, label);
+      Object.assign(
+        element("select", { id, onchange }, ...values.map((name) => new Option(name))),
+        { value },
+      );
+    const button = (label, act) =>
+      element(
+        "button",
+        {
+          type: "button",
+          onclick: () => {
+            this.views.forEach(act);
+            this.draw();
+          },
+        },
+        label,
+      );
     const names = this.active.map.pools.map((pool) => pool.name);
     names.sort((left, right) => left.localeCompare(right, "en", { numeric: true }));
     this.device = select("device", names, "", () => {
@@ -58,10 +87,16 @@ class MapGroup {
       this.settings.colourBy = colour.value;
       this.refresh();
     });
-    this.search = element("input", { id: "search", type: "search", placeholder: "Search names and lines" });
+    this.search = element("input", {
+      id: "search",
+      type: "search",
+      placeholder: "Search names and lines",
+    });
     this.search.oninput = () => {
       const query = this.search.value.trim().toLowerCase();
-      this.settings.found = query ? this.labels.map((label) => label.toLowerCase().includes(query)) : null;
+      this.settings.found = query
+        ? this.labels.map((label) => label.toLowerCase().includes(query))
+        : null;
       this.refresh();
     };
     this.tally = element("span", { id: "tally", className: "quiet" });
@@ -86,7 +121,8 @@ class MapGroup {
     for (const view of this.views) view.refresh();
     const { pool, matches } = this.views[0];
     this.device.value = pool.name;
-    const count = matches && `${formatCount(matches.length)} of ${formatCount(pool.buffers.length)} buffers`;
+    const count =
+      matches && `${formatCount(matches.length)} of ${formatCount(pool.buffers.length)} buffers`;
     this.tally.textContent = matches ? count + (matches.length ? "; Enter zooms to them" : "") : "";
   }
 
@@ -96,18 +132,21 @@ class MapGroup {
     const { first, last, low, high } = view.range;
     const stride = press.shiftKey ? Math.ceil((last - first) / 50) : 1;
     const zoomToMatches = () => this.views.forEach((each) => each.zoomTo(each.matches || []));
-    const acts = press.target === this.search ? { Enter: zoomToMatches } : {
-      ArrowLeft: () => view.moveCursor(view.cursor - stride),
-      ArrowRight: () => view.moveCursor(view.cursor + stride),
-      "[": () => view.moveToMark(false),
-      "]": () => view.moveToMark(true),
-      "+": () => view.zoom(0.5),
-      "=": () => view.zoom(0.5),
-      "-": () => view.zoom(2),
-      0: () => view.showAll(),
-      f: () => view.moveCursor(view.pool.moments[0].sample[0]),
-      "/": () => this.search.focus(),
-    };
+    const acts =
+      press.target === this.search
+        ? { Enter: zoomToMatches }
+        : {
+            ArrowLeft: () => view.moveCursor(view.cursor - stride),
+            ArrowRight: () => view.moveCursor(view.cursor + stride),
+            "[": () => view.moveToMark(false),
+            "]": () => view.moveToMark(true),
+            "+": () => view.zoom(0.5),
+            "=": () => view.zoom(0.5),
+            "-": () => view.zoom(2),
+            0: () => view.showAll(),
+            f: () => view.moveCursor(view.pool.moments[0].sample[0]),
+            "/": () => this.search.focus(),
+          };
     // Until there is somewhere to pan to, these scroll the page.
     if (press.target !== this.search && high - low < view.pool.ledger.capacity) {
       acts.ArrowUp = () => view.pan(0, (high - low) / 5);
@@ -131,11 +170,22 @@ function showPage() {
     element(
       "main",
       {},
-      data.message && element("p", { className: "quiet" }, "The runtime would say: ", element("code", {}, data.message)),
+      data.message &&
+        element(
+          "p",
+          { className: "quiet" },
+          "The runtime would say: ",
+          element("code", {}, data.message),
+        ),
       ...blocks(data.lead),
       ...(group ? group.parts : []),
       ...blocks(data.blocks),
-      element("details", {}, element("summary", {}, "The full report, as text"), element("pre", {}, data.report)),
+      element(
+        "details",
+        {},
+        element("summary", {}, "The full report, as text"),
+        element("pre", {}, data.report),
+      ),
     ),
   );
 
@@ -145,7 +195,8 @@ function showPage() {
     if (group) group.refresh();
   };
   preference.onchange = () => setDark(preference.matches);
-  document.getElementById("theme").onclick = () => setDark(!document.documentElement.classList.contains("dark"));
+  document.getElementById("theme").onclick = () =>
+    setDark(!document.documentElement.classList.contains("dark"));
   setDark(preference.matches);
 }
 
