@@ -34,20 +34,30 @@ std::string shareable_trace_arguments(const Arguments& arguments) {
   return arguments.has("--redact") ? "TRACE" : trace_arguments(arguments);
 }
 
-PageFiles::PageFiles(const Arguments& arguments) {
-  for (const char* own : {"--html", "--svg"}) {
-    for (const std::string_view other : {"--html", "--output", "--timeline", "--csv", "--order"}) {
-      if (other != own && arguments.has(own) && arguments.text(own) == arguments.text(other)) {
-        throw InputError(own, "names the same file as " + std::string(other));
-      }
+void redact_if_asked(const Arguments& arguments, SweepResult& result) {
+  if (!arguments.has("--redact")) return;
+  result.input = "INPUT";
+  result.notes = {"Names and paths are redacted, and so are the notes on what the sweep assumes."};
+  PoolAliases pools;
+  int customs = 0;
+  for (DeviceSweep& device : result.devices) {
+    if (!device.device.empty() && !find_builtin_device(device.device))
+      device.device = "custom_" + std::to_string(++customs);
+    for (SweepRow& row : device.rows) {
+      row.device = device.device;
+      row.pool = pools(row.pool);
     }
+    if (!device.fix) continue;
+    for (SweepFix::Step& step : device.fix->steps)
+      step = {step.kind, "", "A step of the kind '" + step.kind + "'."};
   }
-  html_ = output_from(arguments, "--html");
-  svg_ = output_from(arguments, "--svg");
 }
 
-void PageFiles::write(SharedPage page, const TextPage& report) {
-  page.report = report.str();
+PageFiles::PageFiles(const Arguments& arguments)
+    : html_(output_from(arguments, "--html")), svg_(output_from(arguments, "--svg")) {}
+
+void PageFiles::write(SharedPage page, std::string report) {
+  page.report = std::move(report);
   if (html_) html_->write(html_of(page));
   if (svg_) svg_->write(svg_of(page));
   if (html_) html_->commit();

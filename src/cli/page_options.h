@@ -7,6 +7,7 @@
 #include "io/output_file.h"
 #include "replay/settings.h"
 #include "report/html_page.h"
+#include "study/sweep.h"
 #include "trace/source.h"
 
 namespace hbmsim {
@@ -23,6 +24,9 @@ std::unique_ptr<TraceSource> redact_if_asked(const Arguments& arguments,
                                              Overrides& overrides,
                                              const std::string& name = "TRACE");
 
+/// A sweep matches names across its inputs, so they are taken out of its result instead.
+void redact_if_asked(const Arguments& arguments, SweepResult& result);
+
 /// The trace and its options for a suggested command, without what --redact hides.
 std::string shareable_trace_arguments(const Arguments& arguments);
 
@@ -33,7 +37,7 @@ class PageFiles {
 
   bool wanted() const { return html_ || svg_; }
   /// `report` is what the command prints for a terminal.
-  void write(SharedPage page, const TextPage& report);
+  void write(SharedPage page, std::string report);
 
  private:
   std::unique_ptr<OutputFile> html_;

@@ -21,6 +21,8 @@ std::set<std::string>& open_targets() {
   return targets;
 }
 
+bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
+
 std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
 }  // namespace
@@ -28,7 +30,11 @@ std::string folder_of(const std::string& path) { return std::filesystem::path(pa
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   struct stat status {};
   const bool exists = stat(path_.c_str(), &status) == 0;
-  if (path_ == "-" || path_ == "/dev/stdout") {
+  const auto refuse_taken = [&](const std::string& target) {
+    if (open_targets().contains(target)) throw InputError(path_, "two outputs have this name");
+  };
+  if (is_standard_output(path_)) {
+    refuse_taken("-");
     file_ = Descriptor(dup(STDOUT_FILENO));
   } else if (exists && !S_ISREG(status.st_mode)) {
     file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
@@ -38,7 +44,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     std::error_code error;
     target_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path_, error), error);
     if (error || target_.empty()) throw InputError(path_, "cannot write: this is not a file name");
-    if (open_targets().contains(target_)) throw InputError(path_, "two outputs have this name");
+    refuse_taken(target_);
     // A file without a name leaves nothing behind, even after a kill.
     if (access("/proc/self/fd", X_OK) == 0) {
       file_ = Descriptor(::open(folder_of(target_).c_str(), O_TMPFILE | O_WRONLY, kNewFileMode));
@@ -50,7 +56,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     if (file_.is_open() && exists) fchmod(file_.number(), status.st_mode & 0777U);
   }
   if (!file_.is_open()) throw_system_error(path_, "write");
-  if (!target_.empty()) open_targets().insert(target_);
+  open_targets().insert(is_standard_output(path_) ? "-" : target_);
   if (path_.ends_with(".gz")) {
     gzip_ = std::make_unique<z_stream>();
     ensure(deflateInit2(gzip_.get(), Z_DEFAULT_COMPRESSION, Z_DEFLATED, 16 + MAX_WBITS, 8,
@@ -62,7 +68,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
 OutputFile::~OutputFile() {
   if (gzip_) deflateEnd(gzip_.get());
   if (!draft_.empty()) unlink(draft_.c_str());
-  open_targets().erase(target_);
+  open_targets().erase(is_standard_output(path_) ? "-" : target_);
 }
 
 std::string OutputFile::draft_name() const {

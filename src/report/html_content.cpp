@@ -9,9 +9,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/comparison_report.h"
+#include "report/generate_report.h"
 #include "report/growth_report.h"
 #include "report/replay_text.h"
 #include "report/search_report.h"
+#include "report/sweep_text.h"
 #include "report/wording.h"
 
 namespace hbmsim {
@@ -20,6 +22,7 @@ namespace {
 constexpr std::size_t kItemsInABlock = 8;
 constexpr std::size_t kNotesOnPage = 30;
 constexpr std::size_t kBlockTextWidth = 1200;
+constexpr std::size_t kChartedSweepRows = 128;
 
 std::string block_text(std::string_view text) { return printable(shorten(text, kBlockTextWidth)); }
 
@@ -124,6 +127,48 @@ Json plan_block(const Plan& plan, const std::string& heading) {
            })}};
 }
 
+/// The margin, or without a capacity the need.
+Json sweep_line(const DeviceSweep& device) {
+  Json points = Json::array();
+  for (const SweepRow* row : sweep_rows_to_show(device, kChartedSweepRows)) {
+    if (!row->required_capacity) continue;
+    const std::string text = fmt::format("batch {}: {}needs {} with a temp of {} ({})", row->batch,
+                                         row->fits ? sweep_row_result(*row) + "; " : "",
+                                         format_size(*row->required_capacity),
+                                         format_size(row->temp.bytes), basis_phrase(row->temp));
+    points.push_back({{"x", row->batch},
+                      {"bytes", row->margin().value_or(*row->required_capacity)},
+                      {"measured", row->temp.basis == Basis::measured},
+                      {"fails", row->fits == false},
+                      {"text", text}});
+  }
+  return {{"label", block_text(swept_device_name(device))}, {"points", points}};
+}
+
+void add_sweep_chart(Json& blocks, const SweepResult& result) {
+  Json lines = Json::array();
+  Bytes largest = 0;
+  for (const DeviceSweep& device : result.devices) {
+    if (Json line = sweep_line(device); !line["points"].empty()) lines.push_back(std::move(line));
+    largest = std::max(largest, device.rows.front().capacity.value_or(0));
+  }
+  if (lines.empty()) return;
+  const std::string markers =
+      "A filled point has a measured temp, and an open one a temp that is interpolated, "
+      "extrapolated or estimated. Hover for the figures.";
+  blocks.push_back(
+      {{"heading", largest > 0 ? "Memory to spare at each batch size"
+                               : "The capacity that each batch size needs"},
+       {"text",
+        (largest > 0 ? "Above the dashed line a batch fits without recovery; a cross fails. "
+                     : "") +
+            markers},
+       {"axis", "batch size"},
+       // A shortfall of many times the device would flatten the part that matters.
+       {"floor", -largest / 4},
+       {"lines", lines}});
+}
+
 }  // namespace
 
 SharedPage replay_page(const Findings& findings, MemoryMap map) {
@@ -159,6 +204,28 @@ SharedPage search_page(const SearchResult& result, const Findings& before,
         .push_back(plan_block(result.plans[i], plan_heading(result.plans[i], title)));
   }
   add_page_notes(page.blocks, before.header, &result.pool, result.notes);
+  return page;
+}
+
+SharedPage sweep_page(const SweepResult& result) {
+  SharedPage page;
+  page.title = "hbmsim sweep " + result.input;
+  page.verdict = sweep_verdict(result);
+  page.tone = sweep_tone(result);
+  add_sweep_chart(page.blocks, result);
+  if (result.devices.front().rows.front().fits) {
+    const TextTable table = sweep_devices_table(result);
+    page.blocks.push_back({{"heading", "The largest batch on each device"},
+                           {"alignment", table.alignment()},
+                           {"rows", table.rows()}});
+  }
+  for (const DeviceSweep& device : result.devices) {
+    if (!device.fix) continue;
+    std::vector<std::string> steps;
+    for (const SweepFix::Step& step : device.fix->steps) steps.push_back(sweep_fix_sentence(step));
+    add_list(page.blocks, block_text(sweep_fix_heading(device, *device.fix)), steps);
+  }
+  add_list(page.blocks, "Notes", result.notes, kNotesOnPage);
   return page;
 }
 

@@ -4,6 +4,7 @@
 #include "report/html_page.h"
 #include "search/search.h"
 #include "study/comparison.h"
+#include "study/sweep.h"
 
 namespace hbmsim {
 
@@ -13,6 +14,8 @@ SharedPage replay_page(const Findings& findings, MemoryMap map);
 /// `maps` is the run as it is and, if there is a plan, under the first one.
 SharedPage search_page(const SearchResult& result, const Findings& before,
                        std::vector<MemoryMap> maps);
+
+SharedPage sweep_page(const SweepResult& result);
 
 SharedPage comparison_page(const std::vector<Comparison>& comparisons);
 

@@ -15,6 +15,8 @@ class TextTable {
 
   void add(std::vector<std::string> cells);
   bool empty() const { return rows_.empty(); }
+  const std::string& alignment() const { return alignment_; }
+  const std::vector<std::vector<std::string>>& rows() const { return rows_; }
   std::string render(std::size_t indent) const;
 
  private:

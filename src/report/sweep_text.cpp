@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/generate_report.h"
-#include "report/layout.h"
 #include "report/wording.h"
 
 namespace hbmsim {
@@ -18,22 +17,11 @@ constexpr std::size_t kShortSweepRows = 16;
 constexpr std::size_t kSampledSweepRows = 6;
 constexpr std::size_t kMarginBarWidth = 8;
 
-std::string swept_device_name(const DeviceSweep& device) {
-  const std::optional<Bytes> capacity = device.rows.front().capacity;
-  return !device.device.empty() ? device.device : capacity ? format_size(*capacity) : "no device";
-}
-
 std::string batch_or_none(std::optional<std::int64_t> batch) {
   return batch ? std::to_string(*batch) : "none";
 }
 
 std::string size_or_dash(std::optional<Bytes> size) { return size ? format_size(*size) : "-"; }
-
-std::string sweep_row_result(const SweepRow& row) {
-  if (!row.fits) return "-";
-  if (*row.fits) return row.recoveries > 0 ? "by recovery" : "fits";
-  return row.pool == kHostPool ? "host full" : row.fragmented ? "fragmented" : "too large";
-}
 
 /// A bar from an axis: `#` to the right for room to spare, and `-` to the left for a shortfall.
 std::string margin_bar(Bytes margin, Bytes scale) {
@@ -45,25 +33,9 @@ std::string margin_bar(Bytes margin, Bytes scale) {
          std::string(length - left, '#');
 }
 
-std::vector<const SweepRow*> sweep_rows_to_show(const DeviceSweep& device, bool every_row) {
-  const std::vector<SweepRow>& rows = device.rows;
-  const auto changes_after = [&](std::size_t i) {
-    return i + 1 == rows.size() || sweep_row_result(rows[i]) != sweep_row_result(rows[i + 1]);
-  };
-  const std::size_t stride = std::max<std::size_t>(rows.size() / kSampledSweepRows, 1);
-  std::vector<const SweepRow*> shown;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (every_row || rows.size() <= kShortSweepRows || i == 0 || (i + 1) % stride == 0 ||
-        changes_after(i) || changes_after(i - 1) || rows[i].temp.basis == Basis::measured ||
-        (device.fix && device.fix->max_batch == rows[i].batch)) {
-      shown.push_back(&rows[i]);
-    }
-  }
-  return shown;
-}
-
 void write_sweep_rows(TextPage& page, const DeviceSweep& device, bool every_row) {
-  const std::vector<const SweepRow*> shown = sweep_rows_to_show(device, every_row);
+  const std::vector<const SweepRow*> shown =
+      sweep_rows_to_show(device, every_row ? device.rows.size() : kSampledSweepRows);
   const std::optional<Bytes> capacity = device.rows.front().capacity;
   Bytes scale = 1;
   for (const SweepRow* row : shown) scale = std::max(scale, std::abs(row->margin().value_or(0)));
@@ -101,11 +73,56 @@ std::string max_batch_range(const DeviceSweep& device) {
                      device.max_batch_high.value_or(0));
 }
 
-void write_sweep_devices(TextPage& page, const SweepResult& result) {
+void write_sweep_fix(TextPage& page, const DeviceSweep& device, const SweepFix& fix) {
+  if (fix.steps.empty()) return;
+  page.heading(sweep_fix_heading(device, fix));
+  int number = 0;
+  for (const SweepFix::Step& step : fix.steps)
+    page.paragraph(fmt::format("{}. {}", ++number, sweep_fix_sentence(step)), 2, 3);
+}
+
+/// The first device on which any batch fits, or else the first.
+const DeviceSweep& leading_device(const SweepResult& result) {
+  const auto fitting =
+      std::find_if(result.devices.begin(), result.devices.end(),
+                   [](const DeviceSweep& one) { return one.max_batch.has_value(); });
+  return fitting == result.devices.end() ? result.devices.front() : *fitting;
+}
+
+}  // namespace
+
+std::string swept_device_name(const DeviceSweep& device) {
+  const std::optional<Bytes> capacity = device.rows.front().capacity;
+  return !device.device.empty() ? device.device : capacity ? format_size(*capacity) : "no device";
+}
+
+std::string sweep_row_result(const SweepRow& row) {
+  if (!row.fits) return "-";
+  if (*row.fits) return row.recoveries > 0 ? "by recovery" : "fits";
+  return row.pool == kHostPool ? "host full" : row.fragmented ? "fragmented" : "too large";
+}
+
+std::vector<const SweepRow*> sweep_rows_to_show(const DeviceSweep& device, std::size_t samples) {
+  const std::vector<SweepRow>& rows = device.rows;
+  const auto changes_after = [&](std::size_t i) {
+    return i + 1 == rows.size() || sweep_row_result(rows[i]) != sweep_row_result(rows[i + 1]);
+  };
+  const std::size_t stride = std::max<std::size_t>(rows.size() / samples, 1);
+  std::vector<const SweepRow*> shown;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows.size() <= kShortSweepRows || i == 0 || (i + 1) % stride == 0 || changes_after(i) ||
+        changes_after(i - 1) || rows[i].temp.basis == Basis::measured ||
+        (device.fix && device.fix->max_batch == rows[i].batch)) {
+      shown.push_back(&rows[i]);
+    }
+  }
+  return shown;
+}
+
+TextTable sweep_devices_table(const SweepResult& result) {
   const bool ranged =
       std::any_of(result.devices.begin(), result.devices.end(),
                   [](const DeviceSweep& one) { return !max_batch_range(one).empty(); });
-  page.heading("The largest batch on each device");
   TextTable table("lrrrrll");
   table.add({"device", "capacity", "batch", ranged ? "range" : "",
              result.devices.front().fix ? "after a fix" : "", "basis"});
@@ -118,28 +135,26 @@ void write_sweep_devices(TextPage& page, const SweepResult& result) {
                : device.max_batch && row.recoveries > 0     ? "only by recovery"
                                                             : ""});
   }
-  page.table(table);
+  return table;
 }
 
-void write_sweep_fix(TextPage& page, const DeviceSweep& device, const SweepFix& fix) {
-  if (fix.steps.empty()) return;
-  page.heading(fmt::format("To reach batch {} on {}", batch_or_none(fix.max_batch),
-                           swept_device_name(device)));
-  int number = 0;
-  for (const SweepFix::Step& step : fix.steps) {
-    const bool named = step.site.empty() || contains(step.text, step.site);
-    page.paragraph(fmt::format("{}. {}{}", ++number, named ? "" : step.site + ": ", step.text), 2,
-                   3);
-  }
+std::string sweep_fix_heading(const DeviceSweep& device, const SweepFix& fix) {
+  return fmt::format("To reach batch {} on {}", batch_or_none(fix.max_batch),
+                     swept_device_name(device));
 }
 
-}  // namespace
+std::string sweep_fix_sentence(const SweepFix::Step& step) {
+  const bool named = step.site.empty() || contains(step.text, step.site);
+  return named ? step.text : step.site + ": " + step.text;
+}
+
+Tone sweep_tone(const SweepResult& result) {
+  const DeviceSweep& leading = leading_device(result);
+  return leading.max_batch ? Tone::good : leading.rows.front().fits ? Tone::bad : Tone::neutral;
+}
 
 std::string sweep_verdict(const SweepResult& result) {
-  const auto fitting =
-      std::find_if(result.devices.begin(), result.devices.end(),
-                   [](const DeviceSweep& one) { return one.max_batch.has_value(); });
-  const DeviceSweep& device = fitting == result.devices.end() ? result.devices.front() : *fitting;
+  const DeviceSweep& device = leading_device(result);
   const SweepRow& row = device.deciding_row();
   const std::string needs =
       fmt::format("batch {} needs {} ({})", row.batch, size_or_dash(row.required_capacity),
@@ -168,16 +183,13 @@ std::string sweep_verdict(const SweepResult& result) {
 
 std::string sweep_text(const SweepResult& result, bool every_row) {
   constexpr std::size_t kDevicesInFull = 3;
-  const auto fitting =
-      std::find_if(result.devices.begin(), result.devices.end(),
-                   [](const DeviceSweep& one) { return one.max_batch.has_value(); });
-  const bool any_fits = fitting != result.devices.end();
-  const DeviceSweep& leading = any_fits ? *fitting : result.devices.front();
+  const DeviceSweep& leading = leading_device(result);
   TextPage page;
-  page.verdict(sweep_verdict(result), any_fits                    ? Tone::good
-                                      : leading.rows.front().fits ? Tone::bad
-                                                                  : Tone::neutral);
-  if (result.devices.size() > 1) write_sweep_devices(page, result);
+  page.verdict(sweep_verdict(result), sweep_tone(result));
+  if (result.devices.size() > 1) {
+    page.heading("The largest batch on each device");
+    page.table(sweep_devices_table(result));
+  }
   for (const DeviceSweep& device : result.devices) {
     if (every_row || result.devices.size() <= kDevicesInFull || &device == &leading) {
       write_sweep_rows(page, device, every_row);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <map>
 #include <utility>
 #include <vector>
 
@@ -61,25 +60,6 @@ std::string lettered(std::uint32_t number) {
   }
   return letters;
 }
-
-/// Numbers the pools that have a name: first those known before any event, then as they come.
-class PoolAliases {
- public:
-  const std::string& operator()(std::string_view pool) {
-    auto found = aliases_.find(pool);
-    if (found == aliases_.end()) {
-      const bool is_public = pool == kHostPool || parse_integer(pool);
-      found =
-          aliases_.emplace(pool, is_public ? std::string(pool) : "allocator_" + lettered(++named_))
-              .first;
-    }
-    return found->second;
-  }
-
- private:
-  std::map<std::string, std::string, std::less<>> aliases_;
-  std::uint32_t named_ = 0;
-};
 
 /// One reading of the trace. Stand-ins are numbered as they first appear, so all readings agree.
 class RedactingSink final : public EventSink {
@@ -231,6 +211,16 @@ class RedactedTrace final : public TraceSource {
 };
 
 }  // namespace
+
+const std::string& PoolAliases::operator()(std::string_view pool) {
+  auto found = aliases_.find(pool);
+  if (found == aliases_.end()) {
+    const bool is_public = pool == kHostPool || parse_integer(pool);
+    const std::string alias = is_public ? std::string(pool) : "allocator_" + lettered(++named_);
+    found = aliases_.emplace(pool, alias).first;
+  }
+  return found->second;
+}
 
 std::unique_ptr<TraceSource> redact_trace(std::unique_ptr<TraceSource> source, std::string name,
                                           std::optional<std::string>& pool) {

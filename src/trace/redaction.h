@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,6 +9,16 @@
 #include "trace/source.h"
 
 namespace hbmsim {
+
+/// Stand-ins for the pools that have a name, in the order in which they are asked for.
+class PoolAliases {
+ public:
+  const std::string& operator()(std::string_view pool);
+
+ private:
+  std::map<std::string, std::string, std::less<>> aliases_;
+  std::uint32_t named_ = 0;
+};
 
 /// `source` with every name, id, site, phase and path replaced by a numbered stand-in, and without
 /// its notes and unknown keys. Equal texts stay equal, so every size, address and verdict is the

@@ -29,7 +29,7 @@ ExitStatus run_compare(const Arguments& arguments) {
 
   TextPage page;
   write_comparisons(page, comparisons);
-  if (page_files.wanted()) page_files.write(comparison_page(comparisons), page);
+  if (page_files.wanted()) page_files.write(comparison_page(comparisons), page.str());
 
   if (arguments.has("--json")) {
     print_report(arguments, json_document(json_of(comparisons)));

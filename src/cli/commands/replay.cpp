@@ -41,7 +41,7 @@ ExitStatus run_replay(const Arguments& arguments) {
   at ? write_heaps(page, heaps) : write_replay_details(page, findings);
   write_replay_ending(page, findings, shareable_trace_arguments(arguments));
   if (page_files.wanted()) {
-    page_files.write(replay_page(findings, map_memory(*source, findings, kMapBudget)), page);
+    page_files.write(replay_page(findings, map_memory(*source, findings, kMapBudget)), page.str());
   }
 
   if (arguments.has("--json")) {

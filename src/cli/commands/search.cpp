@@ -47,7 +47,7 @@ void write_search_page(PageFiles& files, const TextPage& report, const SearchRes
     after = diagnose_trace(result.best, overrides);
     maps.push_back(map_memory(result.best, *after, kMapBudget / 2));
   }
-  files.write(search_page(result, before, std::move(maps)), report);
+  files.write(search_page(result, before, std::move(maps)), report.str());
 }
 
 ExitStatus run_search(const Arguments& arguments) {

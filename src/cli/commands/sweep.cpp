@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/model_options.h"
+#include "cli/page_options.h"
 #include "cli/shared_options.h"
 #include "formats/checkpoint/readers.h"
 #include "formats/formats.h"
+#include "report/html_content.h"
 #include "report/sweep_json.h"
 #include "report/sweep_text.h"
 #include "workload/catalog.h"
@@ -117,6 +119,7 @@ ExitStatus run_sweep(const Arguments& arguments) {
   const bool from_model = input.model.has_value();
   const auto family = family_from(std::move(input), arguments);
   const auto csv = output_from(arguments, "--csv");
+  PageFiles page_files(arguments);
 
   SweepRequest request;
   if (devices.empty() && from_model && !common.capacity &&
@@ -132,12 +135,14 @@ ExitStatus run_sweep(const Arguments& arguments) {
 
   SweepResult result = sweep_batches(*family, request);
   if (arguments.has("--fix")) add_sweep_fixes(result, *family, request, effort);
+  redact_if_asked(arguments, result);
   if (csv) {
     csv->write(sweep_csv(result));
     csv->commit();
   }
-  print_report(arguments, arguments.has("--json") ? json_document(json_of(result))
-                                                  : sweep_text(result, arguments.has("--all")));
+  const std::string report = sweep_text(result, arguments.has("--all"));
+  if (page_files.wanted()) page_files.write(sweep_page(result), report);
+  print_report(arguments, arguments.has("--json") ? json_document(json_of(result)) : report);
   const bool none_fits = result.devices.front().deciding_row().fits == false;
   return arguments.has("--check") && none_fits ? ExitStatus::does_not_fit : ExitStatus::answered;
 }
@@ -163,6 +168,7 @@ Command sweep_command() {
        {"--time", "SECONDS", "How long each search of --fix may take (default: 2)"},
        {"--budget", "REPLAYS", "How many replays each search of --fix may make"},
        {"--order-only", "", "Let --fix reorder, but not edit"}}));
+  options = with_page_options(std::move(options));
   for (Option& option : options) {
     if (option.name != "--device") continue;
     option.help =

@@ -1,4 +1,4 @@
-/* global element, formatSize, showTooltip, ticks */
+/* global formatSize, showTooltip, ticks */
 /* exported barChart, lineChart */
 
 function shape(tag, attributes, ...children) {
@@ -49,43 +49,68 @@ function barChart({ bars, limits }, colours) {
   return chart;
 }
 
-/** `lines` of { label, points }, each point [x, bytes, measured, text]. Zero is ruled. */
-function lineChart({ lines, axis }, colours) {
+function pointMarker(x, y, { measured, fails }, colour, crowded) {
+  const r = crowded && !measured ? 2 : 4;
+  const fill = measured ? colour : "var(--paper)";
+  const style = `stroke: ${colour}; stroke-width: ${measured && fails ? 3.5 : 1.5}; fill: ${fill}`;
+  const cross = `M${x - r} ${y - r}l${2 * r} ${2 * r}m0 ${-2 * r}l${-2 * r} ${2 * r}`;
+  return shape(
+    "g",
+    {},
+    fails ? shape("path", { d: cross, style }) : shape("circle", { cx: x, cy: y, r, style }),
+    shape("circle", { cx: x, cy: y, r: r + 3, fill: "transparent" }),
+  );
+}
+
+/**
+ * `lines` of { label, points }, each point { x, bytes, measured, fails, text }. Zero is ruled. A
+ * line ends at its last point that fits or lies above `floor`, or the one after.
+ */
+function lineChart({ lines: whole, axis, floor }, colours) {
+  const lines = whole.map(({ label, points }) => {
+    const last = points.map((point) => point.bytes >= floor || !point.fails).lastIndexOf(true);
+    return { label, points: points.slice(0, last + 2) };
+  });
   const extent = (field, ...also) => {
     const values = lines.flatMap((line) => line.points.map((point) => point[field])).concat(also);
     return [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
   };
-  const [[first, last], [low, high]] = [extent(0), extent(1, 0)];
+  const [[first, last], [low, high]] = [extent("x"), extent("bytes", 0)];
   const x = (value) => 80 + (last > first ? (value - first) / (last - first) : 0.5) * 760;
-  const y = (bytes) => 320 - ((bytes - low) / (high - low || 1)) * 304;
-  const chart = shape("svg", { class: "chart", viewBox: "0 0 960 366" });
-  for (const level of ticks(low, high, 8, true)) {
+  const y = (bytes) => 310 - ((bytes - low) / (high - low || 1)) * 294;
+  const chart = shape("svg", { class: "chart", viewBox: "0 0 960 376" });
+  for (const level of ticks(low, high, 10, true)) {
     chart.append(
       shape("path", { class: level ? "rule" : "limit", d: `M74 ${y(level)}H846` }),
       chartLabel(68, y(level) + 4, "end", formatSize(level)),
     );
   }
-  for (const value of ticks(first, last, 14, false))
-    chart.append(chartLabel(x(value), 342, "middle", value));
-  chart.append(chartLabel(460, 361, "middle", axis));
+  for (const value of ticks(first, last, 14, false)) {
+    chart.append(chartLabel(x(value), 352, "middle", value));
+  }
+  chart.append(chartLabel(460, 371, "middle", axis));
 
   // Each line is named at its end, so that none is known by its colour alone.
-  const end = (line) => line.points[line.points.length - 1][1];
-  const highestFirst = [...lines].sort((left, right) => end(right) - end(left));
-  let taken = 0;
-  highestFirst.forEach((line, rank) => {
-    const colour = colours[lines.indexOf(line) % colours.length];
-    const points = line.points.map(([value, bytes]) => `${x(value)},${y(bytes)}`).join(" ");
-    chart.append(shape("polyline", { points, fill: "none", stroke: colour, "stroke-width": 2 }));
-    for (const [value, bytes, measured, text] of line.points) {
-      const r = measured || line.points.length <= 64 ? 4 : 2;
-      const style = `stroke: ${colour}; fill: ${measured ? colour : r > 2 ? "var(--paper)" : colour}`;
-      chart.append(
-        explained(shape("circle", { cx: x(value), cy: y(bytes), r, style }), [line.label, text]),
-      );
-    }
-    taken = Math.min(Math.max(y(end(line)) + 4, taken + 15), 360 - 15 * (lines.length - 1 - rank));
-    chart.append(chartLabel(852, taken, "start", line.label));
+  const names = [];
+  lines.forEach(({ label, points }, i) => {
+    const stroke = colours[i] || "var(--ink)";
+    const places = points.map((point) => [x(point.x), y(point.bytes)]);
+    chart.append(shape("polyline", { points: places.join(" "), fill: "none", stroke }));
+    const crowded = places.length > 1 && places[1][0] - places[0][0] < 10;
+    points.forEach((point, at) => {
+      const marker = pointMarker(...places[at], point, stroke, crowded);
+      chart.append(explained(marker, [label, point.text]));
+    });
+    const [left, top] = places[places.length - 1];
+    names.push({ label, left: left + 9, top: top + 4 });
   });
-  return element("div", {}, chart);
+  names.sort((upper, lower) => upper.top - lower.top);
+  names.forEach((name, i) => {
+    for (const above of names.slice(0, i).sort((upper, lower) => upper.top - lower.top)) {
+      const near = Math.abs(above.left - name.left) < 8 * (above.left < name.left ? above : name).label.length;
+      if (near && Math.abs(name.top - above.top) < 14) name.top = above.top + 14;
+    }
+    chart.append(chartLabel(name.left, name.top, "start", name.label));
+  });
+  return chart;
 }
