@@ -7,14 +7,13 @@
 #include "base/units.h"
 #include "report/explain_report.h"
 #include "report/layout.h"
+#include "report/wording.h"
 
 namespace hbmsim {
 namespace {
 
 constexpr std::size_t kMaxErrorsInFull = 4;
 constexpr std::size_t kMaxExplainedRows = 10;
-
-std::string size_or_dash(std::optional<Bytes> size) { return size ? format_size(*size) : "-"; }
 
 std::string memory_title(std::string space) {
   for (char& c : space) c = is_letter(c) ? static_cast<char>(c & ~0x20) : c;

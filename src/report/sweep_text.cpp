@@ -21,8 +21,6 @@ std::string batch_or_none(std::optional<std::int64_t> batch) {
   return batch ? std::to_string(*batch) : "none";
 }
 
-std::string size_or_dash(std::optional<Bytes> size) { return size ? format_size(*size) : "-"; }
-
 /// A bar from an axis: `#` to the right for room to spare, and `-` to the left for a shortfall.
 std::string margin_bar(Bytes margin, Bytes scale) {
   const double share = std::min(ratio(std::abs(margin), scale), 1.0);

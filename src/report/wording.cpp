@@ -62,6 +62,8 @@ std::string fit_verdict(const Findings& findings) {
 
 }  // namespace
 
+std::string size_or_dash(std::optional<Bytes> size) { return size ? format_size(*size) : "-"; }
+
 std::string pool_phrase(std::string_view pool) {
   if (pool == kHostPool) return "the host";
   return fmt::format("{} {}", parse_integer(pool) ? "device" : "pool", pool);

@@ -7,6 +7,8 @@
 
 namespace hbmsim {
 
+std::string size_or_dash(std::optional<Bytes> size);
+
 /// `device 0`, `the host`, `pool GPU_0_bfc`.
 std::string pool_phrase(std::string_view pool);
 

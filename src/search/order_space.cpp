@@ -148,7 +148,7 @@ Changes OrderSpace::changes_for(const Order& order) const {
   return freedom_ == Freedom::groups ? group_changes(order) : lifetime_changes(order);
 }
 
-Changes OrderSpace::group_changes(const Order& order) const {
+Changes OrderSpace::group_changes(const Order& order, bool unchanged_too) const {
   Changes changes;
   for (auto first = order.begin(); first != order.end();) {
     const auto last =
@@ -163,7 +163,9 @@ Changes OrderSpace::group_changes(const Order& order) const {
       change.move(event, *start, 0);
       change.buffers.push_back(model_.action(event).buffer);
     }
-    if (!std::is_sorted(sequence.begin(), sequence.end())) add_change(changes, std::move(change));
+    if (unchanged_too ? last - first > 1 : !std::is_sorted(sequence.begin(), sequence.end())) {
+      add_change(changes, std::move(change));
+    }
     first = last == order.end() ? last : last + 1;
   }
   return changes;

@@ -58,12 +58,14 @@ class OrderSpace {
 
   /// An order as steps: one for each group that differs, or each source line whose buffers moved.
   Changes changes_for(const Order& order) const;
+  /// For each group, the step that prescribes the order that it has already.
+  Changes group_pins() const { return group_changes(given_order(), true); }
 
  private:
   void add_units(const std::vector<bool>& movable);
   void add_anchor(EventIndex position, bool is_event);
   void find_windows();
-  Changes group_changes(const Order& order) const;
+  Changes group_changes(const Order& order, bool unchanged_too = false) const;
   Changes lifetime_changes(const Order& order) const;
 
   const RunModel& model_;

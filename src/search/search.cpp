@@ -1,5 +1,7 @@
 #include "search/search.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <tuple>
@@ -13,15 +15,34 @@ namespace hbmsim {
 namespace {
 
 struct Candidate {
-  const Solution* solution;
-  Plan plan;
-  std::multiset<StepKind> kinds{};
-  int effort = 0;
-
-  auto rank() const {
-    return std::tuple(plan.trials ? plan.trials->failures : 0, plan.steps.size(), effort);
+  Candidate(Solution found, const SearchOptions& options)
+      : solution(std::move(found)), plan(describe_solution(solution, options)) {
+    for (const Step& step : plan.steps) {
+      kinds.insert(step.kind == StepKind::swap ? StepKind::allocate_earlier : step.kind);
+      effort += traits_of(step.kind).effort;
+    }
   }
+
+  std::int64_t failures() const { return plan.trials ? plan.trials->failures : 0; }
+  auto rank() const { return std::tuple(failures(), plan.steps.size(), effort); }
+
+  Solution solution;
+  Plan plan;
+  std::multiset<StepKind> kinds;
+  int effort = 0;
 };
+
+/// If even the best plan depends on a lucky order of some group, one that prescribes it goes first.
+void add_hardened_plan(std::vector<Candidate>& ranked, const Overrides& overrides,
+                       const SearchOptions& options) {
+  const Candidate& best = ranked.front();
+  if (best.failures() == 0 || best.plan.steps.empty()) return;
+  auto pinned = with_groups_pinned(best.solution, best.failures(), overrides, options);
+  if (!pinned) return;
+  Candidate hardened(std::move(*pinned), options);
+  hardened.plan.trials = try_variations(hardened.solution, overrides, options);
+  ranked.insert(ranked.begin(), std::move(hardened));
+}
 
 /// The plans to show: those that survive the variations first, then the shortest and cheapest.
 /// Two plans differ if their kinds of step do, or failing that their lines.
@@ -29,14 +50,8 @@ std::vector<Candidate> choose_plans(const std::vector<Solution>& solutions,
                                     const Overrides& overrides, const SearchOptions& options,
                                     const Effort& effort) {
   std::vector<Candidate> candidates;
-  for (const Solution& solution : solutions) {
-    Candidate& candidate =
-        candidates.emplace_back(Candidate{&solution, describe_solution(solution, options)});
-    for (const Step& step : candidate.plan.steps) {
-      candidate.kinds.insert(step.kind == StepKind::swap ? StepKind::allocate_earlier : step.kind);
-      candidate.effort += traits_of(step.kind).effort;
-    }
-  }
+  candidates.reserve(solutions.size());
+  for (const Solution& solution : solutions) candidates.emplace_back(solution, options);
   const auto by_rank = [](const Candidate& left, const Candidate& right) {
     return left.rank() < right.rank();
   };
@@ -56,14 +71,15 @@ std::vector<Candidate> choose_plans(const std::vector<Solution>& solutions,
       };
       if (std::any_of(chosen.begin(), chosen.end(), repeats)) continue;
       if (!effort.is_interrupted() && candidate.plan.margin.value_or(-1) >= 0) {
-        candidate.plan.trials = try_variations(*candidate.solution, overrides, options);
+        candidate.plan.trials = try_variations(candidate.solution, overrides, options);
       }
-      survivors += candidate.plan.trials && candidate.plan.trials->failures > 0 ? 0 : 1;
+      survivors += candidate.failures() > 0 ? 0 : 1;
       chosen.push_back(candidate);
     }
   }
   std::stable_sort(chosen.begin(), chosen.end(), by_rank);
-  chosen.resize(std::min(chosen.size(), options.plan_count));
+  if (!effort.is_interrupted()) add_hardened_plan(chosen, overrides, options);
+  while (chosen.size() > options.plan_count) chosen.pop_back();
   return chosen;
 }
 
@@ -136,23 +152,27 @@ SearchResult search_trace(const TraceSource& source, const Overrides& overrides,
   const std::vector<Solution> shown =
       found.solutions.empty() ? std::vector{found.closest} : found.solutions;
   std::vector<Candidate> chosen = choose_plans(shown, overrides, options, effort);
+  if (const Candidate& first = chosen.front(); first.plan.steps.empty() && first.failures() > 0) {
+    result.notes.push_back(
+        fmt::format("It fits in the recorded order, but fails in {} of {} variations of it. "
+                    "`hbmsim replay --trials` shows the worst.",
+                    first.failures(), options.trials));
+  }
   for (Candidate& candidate : chosen) {
     Trace trace =
-        candidate.plan.steps.empty() ? Trace::load(model->trace()) : candidate.solution->trace();
-    verify(*candidate.solution, trace, overrides);
+        candidate.plan.steps.empty() ? Trace::load(model->trace()) : candidate.solution.trace();
+    verify(candidate.solution, trace, overrides);
     if (&candidate == &chosen.front()) result.best = std::move(trace);
     if (!candidate.plan.steps.empty()) result.plans.push_back(std::move(candidate.plan));
   }
-  judge(result, *model, found, chosen.front().solution->score, options);
+  judge(result, *model, found, chosen.front().solution.score, options);
   result.interrupted = effort.is_interrupted();
   result.replays = effort.replays();
   if (!model->knows_uses() && result.outcome != Outcome::already_fits) {
     result.notes.emplace_back(
         "The trace does not list its uses, so nothing here depends on when a buffer is read. A "
-        "recording "
-        "(`hbmsim record -o run.jsonl -- python train.py`) would let the search free buffers "
-        "earlier, move "
-        "statements, donate inputs and keep idle trees on the host.");
+        "recording (`hbmsim record -o run.jsonl -- python train.py`) would let the search free "
+        "buffers earlier, move statements, donate inputs and keep idle trees on the host.");
   }
   return result;
 }

@@ -1,12 +1,14 @@
 #include "search/solution.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <stdexcept>
 
 #include "base/error.h"
 #include "replay/schedule.h"
 #include "search/advice.h"
+#include "search/order_space.h"
 #include "search/validator.h"
 
 namespace hbmsim {
@@ -14,6 +16,8 @@ namespace {
 
 /// Past this many, the changes of one kind are shown as one step.
 constexpr std::size_t kMaxStepsOfAKind = 6;
+/// Each costs a full set of trials.
+constexpr std::size_t kMaxPinTries = 16;
 
 Draft draft_of(const RunModel& model, const Changes& changes) {
   std::optional<Draft> draft = apply_changes(model, changes);
@@ -141,6 +145,32 @@ std::optional<TrialTally> try_variations(const Solution& solution, const Overrid
   const RunModel model(solution.trace(), without_recovery);
   const TrialTally tally = run_trials(model, {options.trials, options.lag, options.seed}, held);
   return tally.shuffled_groups || tally.delayed_frees ? std::optional(tally) : std::nullopt;
+}
+
+std::optional<Solution> with_groups_pinned(const Solution& solution, std::int64_t failures,
+                                           const Overrides& overrides,
+                                           const SearchOptions& options) {
+  const auto model = std::make_shared<const RunModel>(solution.trace(), pool_only(overrides));
+  Solution pinned = solution;
+  pinned.stages.push_back({model, OrderSpace(*model, OrderSpace::Freedom::groups).group_pins()});
+  Changes& pins = pinned.stages.back().changes;
+  const auto failures_now = [&] {
+    return try_variations(pinned, overrides, options).value_or(TrialTally{}).failures;
+  };
+  const std::int64_t fewest = failures_now();
+  if (fewest >= failures) return std::nullopt;
+  // Halving finds the few groups that matter in a few tries, even among thousands.
+  for (std::size_t width = std::bit_ceil(pins.size()) / 2, tries = 0; width > 0; width /= 2) {
+    for (std::size_t first = 0; first < pins.size() && tries++ < kMaxPinTries;) {
+      const Changes before = pins;
+      const auto start = pins.begin() + static_cast<std::ptrdiff_t>(first);
+      pins.erase(start, start + static_cast<std::ptrdiff_t>(std::min(width, pins.size() - first)));
+      if (!pins.empty() && failures_now() <= fewest) continue;
+      pins = before;
+      first += width;
+    }
+  }
+  return pinned;
 }
 
 }  // namespace hbmsim

@@ -40,4 +40,10 @@ Plan describe_solution(const Solution& solution, const SearchOptions& options);
 std::optional<TrialTally> try_variations(const Solution& solution, const Overrides& overrides,
                                          const SearchOptions& options);
 
+/// The solution with one step more, which fixes the order inside the groups where it matters.
+/// Nothing unless that leaves fewer than `failures` of the variations failing.
+std::optional<Solution> with_groups_pinned(const Solution& solution, std::int64_t failures,
+                                           const Overrides& overrides,
+                                           const SearchOptions& options);
+
 }  // namespace hbmsim
