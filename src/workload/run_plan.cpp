@@ -209,10 +209,14 @@ std::string describe_plan(const Model& model, const RunPlan& plan) {
   const bool has_sequence =
       std::any_of(model.inputs.begin(), model.inputs.end(),
                   [](const auto& input) { return contains(input.second, "sequence"); });
+  const Tensor& largest = *std::max_element(
+      model.tensors.begin(), model.tensors.end(), [](const Tensor& left, const Tensor& right) {
+        return element_count_of(left) < element_count_of(right);
+      });
   return fmt::format(
       "The run is modelled, not recorded: {} parameters, {}{}{}, {}{}. A batch size is for each "
       "device.",
-      plan.parameter_type.empty() ? model.tensors.front().type : plan.parameter_type,
+      plan.parameter_type.empty() ? largest.type : plan.parameter_type,
       split(kOptimizerChoices, '|')[static_cast<std::size_t>(plan.optimizer)],
       plan.accumulate > 1 ? " with an accumulator" : "", plan.donate ? "" : ", no donation",
       has_sequence ? fmt::format("sequence {}, ", plan.sequence) : "",

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "device/profile.h"
 #include "formats/checkpoint/readers.h"
 
 namespace hbmsim {
@@ -104,10 +105,10 @@ std::vector<std::string> expand_braces(std::string_view pattern, const Model& mo
 class ModelFileReader {
  public:
   Model read(const ModelJson& file) {
-    check_model_keys(file, {"hbmsim_model", "name", "summary", "dtype", "dimensions", "tensors",
-                            "buffers", "inputs", "outputs", "activations", "defaults",
-                            "measured_temp", "sites", "notes"});
-    if (file.contains("hbmsim_model") && file["hbmsim_model"] != 1) {
+    check_model_keys(
+        file, {"hbmsim_model", "name", "summary", "dtype", "dimensions", "tensors", "buffers",
+               "inputs", "outputs", "activations", "defaults", "measured_temp", "sites", "notes"});
+    if (file.contains("hbmsim_model") && model_word(file["hbmsim_model"]) != "1") {
       throw InputError("this release reads \"hbmsim_model\": 1 only");
     }
     if (!file.contains("tensors")) throw InputError("the key \"tensors\" is missing");
@@ -164,7 +165,8 @@ class ModelFileReader {
         continue;
       }
       under_model_key(pattern, [&] {
-        Tensor like = evaluate_tensor(pattern, shape_formula(item.value()), model_.dimensions, type_);
+        Tensor like =
+            evaluate_tensor(pattern, shape_formula(item.value()), model_.dimensions, type_);
         like.parameter = parameter;
         add_tensors(model_, pattern, like);
       });
@@ -174,9 +176,8 @@ class ModelFileReader {
   static TextPairs batch_shapes(const ModelJson& object) {
     TextPairs shapes;
     for (const auto& item : as_model_object(object).items()) {
-      shapes.emplace_back(item.key(), under_model_key(item.key(), [&] {
-                            return shape_formula(item.value());
-                          }));
+      shapes.emplace_back(item.key(),
+                          under_model_key(item.key(), [&] { return shape_formula(item.value()); }));
     }
     return shapes;
   }
@@ -198,8 +199,11 @@ class ModelFileReader {
       check_model_keys(
           entry, {"layers", "width", "heads", "mlp_width", "gated", "tokens", "cross_tokens"});
       LayerStack stack{length_at(entry, "layers"), length_at(entry, "width"),
-                       length_at(entry, "heads"), length_at(entry, "mlp_width"),
-                       entry.contains("gated") && entry["gated"] == true};
+                       length_at(entry, "heads"), length_at(entry, "mlp_width")};
+      if (entry.contains("gated")) {
+        stack.gated =
+            under_model_key("gated", [&] { return parse_switch(model_word(entry["gated"])); });
+      }
       if (entry.contains("tokens")) stack.tokens = model_word(entry["tokens"]);
       if (entry.contains("cross_tokens")) stack.cross_tokens = model_word(entry["cross_tokens"]);
       architecture.stacks.push_back(stack);

@@ -11,14 +11,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/json_file.h"
 
 namespace hbmsim {
 namespace {
 
 using ModelPath = std::filesystem::path;
 
-constexpr Bytes kMaxModelJson = 32 * kMiB;
 constexpr std::string_view kWhatAModelIs =
     "pass a name of `hbmsim list models`, a model file (docs/models.md), a Hugging Face "
     "config.json, a .safetensors file or a folder of them, or a Flax msgpack checkpoint";
@@ -35,6 +33,15 @@ std::vector<std::string> model_files_in(const std::string& folder, std::string_v
   return paths;
 }
 
+std::string why_not_a_model(const Input& input) {
+  const std::string_view text = trim(input.text_head());
+  if (text.empty()) return "the file is empty";
+  if (input.head().starts_with("PK") || input.head().starts_with('\x80')) {
+    return "a PyTorch checkpoint cannot be read";
+  }
+  return "this is not a model: it starts with " + quote(text.substr(0, text.find('\n')));
+}
+
 std::vector<Tensor> read_weights(const Input& input) {
   if (input.text_head().starts_with("version https://git-lfs")) {
     throw InputError(input.name(),
@@ -43,12 +50,7 @@ std::vector<Tensor> read_weights(const Input& input) {
   }
   if (is_safetensors(input)) return read_safetensors(input);
   if (is_flax_checkpoint(input)) return read_flax_checkpoint(input);
-  const bool pickled = input.head().starts_with("PK") || input.head().starts_with('\x80');
-  throw InputError(input.name(), fmt::format("{}; {}",
-                                             input.head().empty() ? "the file is empty"
-                                             : pickled ? "a PyTorch checkpoint cannot be read"
-                                                       : "this is not a model",
-                                             kWhatAModelIs));
+  throw InputError(input.name(), fmt::format("{}; {}", why_not_a_model(input), kWhatAModelIs));
 }
 
 /// A saved train state holds the optimizer too, which the run builds for itself.
@@ -76,7 +78,7 @@ void adopt_config(Model& model, const ModelPath& folder) {
   const std::string path = (folder / "config.json").string();
   if (!path_exists(path)) return;
   try {
-    const Model described = model_from_config(read_json_file(Input::open(path), kMaxModelJson));
+    const Model described = model_from_config(read_model_json(Input::open(path)));
     const double share = ratio(parameter_count(model), parameter_count(described));
     // It may describe another model, or all the shards of which this is one.
     if (share < 0.75 || share > 1.5) return;
@@ -121,7 +123,7 @@ std::vector<std::string> shards_of_index(const nlohmann::ordered_json& index,
 }
 
 Model model_of_json(const Input& input, const ModelPath& folder) {
-  const auto json = read_json_file(input, kMaxModelJson);
+  const auto json = read_model_json(input);
   if (json.contains("weight_map")) return model_of_shards(shards_of_index(json, folder), folder);
   for (const char* key : {"model_type", "architectures", "hidden_size", "n_embd"}) {
     if (json.contains(key) && !json.contains("tensors")) return model_from_config(json);
@@ -160,7 +162,8 @@ bool is_model(const Input& input) {
   if (!text.starts_with('{') || contains(text, "\"hbmsim_trace\"")) return false;
   const auto keys = {"\"hbmsim_model\"",  "\"tensors\"",    "\"dimensions\"", "\"model_type\"",
                      "\"architectures\"", "\"weight_map\"", "\"hidden_size\""};
-  return std::any_of(keys.begin(), keys.end(), [&](const char* key) { return contains(text, key); });
+  return std::any_of(keys.begin(), keys.end(),
+                     [&](const char* key) { return contains(text, key); });
 }
 
 bool is_model_folder(const std::string& path) {
@@ -195,7 +198,8 @@ Model read_model_folder(const std::string& path) {
       const std::vector<std::string> files = model_files_in(path, suffix);
       if (!files.empty()) return read_model(Input::open(files[0]));
     }
-    throw InputError(fmt::format("the folder has no weights and no config.json; {}", kWhatAModelIs));
+    throw InputError(
+        fmt::format("the folder has no weights and no config.json; {}", kWhatAModelIs));
   });
 }
 

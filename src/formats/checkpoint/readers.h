@@ -21,6 +21,9 @@ Model read_model(const Input& input);
 /// Reads the shards of a checkpoint, or else the folder's config.json.
 Model read_model_folder(const std::string& path);
 
+/// Takes 8.0 as a whole number, and refuses a key that is there twice.
+nlohmann::ordered_json read_model_json(const Input& input);
+
 /// The errors of these two have no place.
 Model model_from_description(const nlohmann::ordered_json& description);
 Model model_from_config(const nlohmann::ordered_json& config);
