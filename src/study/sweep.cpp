@@ -74,16 +74,20 @@ auto sweep_row_rank(const SweepRow& row) {
                     row.capacity.value_or(0) - row.required_capacity.value_or(kUnlimited));
 }
 
-/// One row for each device. The trace is made, checked and sized once for all of them.
+/// One row for each device. The trace is made and sized once for all that pad alike.
 std::vector<SweepRow> rows_at_batch(const BatchFamily& family, const SweepRequest& request,
                                     std::int64_t batch) {
   const BatchCase run = family.at(batch);
-  const std::vector<Schedule> schedules = compile_schedules(*run.trace, request.devices.front());
-  if (schedules.empty()) throw InputError(family.name(), "the trace has no memory events to sweep");
+  std::map<Bytes, std::vector<Schedule>> schedules_by_tile;
   // What a pool requires does not depend on the capacity that it has.
   std::map<std::tuple<const Schedule*, Bytes, std::string_view>, RequiredRange> known;
   std::vector<SweepRow> rows;
   for (const Overrides& overrides : request.devices) {
+    std::vector<Schedule>& schedules =
+        schedules_by_tile[overrides.device ? overrides.device->min_tile : 0];
+    if (schedules.empty()) schedules = compile_schedules(*run.trace, overrides);
+    if (schedules.empty())
+      throw InputError(family.name(), "the trace has no memory events to sweep");
     std::vector<SweepRow> pools;
     std::int64_t recoveries = 0;
     for (const Schedule& schedule : schedules) {
