@@ -108,6 +108,7 @@ def test_a_buffer_assignment_replays_only_hbm():
         (COLORS * 2, ":14: allocation 0 is listed twice"),
         ("BufferAssignment:\n", "no allocations"),
     ],
+    ids=["cut", "negative", "separators", "separators and a shape", "two programs", "empty"],
 )
 def test_damaged_buffer_assignments(text, message):
     assert message in refusal("replay", "-", stdin=text)

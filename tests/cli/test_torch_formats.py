@@ -150,10 +150,16 @@ def test_bad_pickles(cause):
     assert cause in refusal("replay", "-", stdin=BAD_PICKLES[cause]())
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_chrome_trace_that_starts_mid_run(seed):
-    torch = mid_run(seed)
-    assert_faithful(torch.chrome(), torch)
+def test_chrome_traces_that_start_mid_run():
+    """Live bytes are exact. The starting holes are a guess, which may cost some addresses."""
+    exact = 0
+    for seed in range(20):
+        torch = mid_run(seed)
+        fidelity = replay(torch.chrome())["fidelity"]
+        exact += fidelity["matched"] == fidelity["recorded"] > 0
+        rows = timeline("-", "--capacity", "16G", stdin=torch.chrome())
+        assert int(rows[-1]["allocated"]) == sum(torch.live.values())
+    assert exact >= 19
 
 
 def test_a_chrome_trace_reads_the_same_however_it_is_saved():

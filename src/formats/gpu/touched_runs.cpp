@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <compare>
 #include <set>
+#include <utility>
 #include <vector>
 
 namespace hbmsim {
@@ -24,7 +25,7 @@ struct EdgeHole {
 
 class RunWidening {
  public:
-  RunWidening(std::span<TouchedRun> runs, Bytes spare, const RunEvidence& evidence)
+  RunWidening(std::vector<TouchedRun>& runs, Bytes spare, const RunEvidence& evidence)
       : runs_(runs), spare_(spare), evidence_(evidence), pool_(evidence.pool) {}
 
   Bytes settle() {
@@ -40,6 +41,7 @@ class RunWidening {
     const Bytes spare_before = spare_;
     live_ = starting_blocks(pool_);
     edge_holes_.clear();
+    cramped_.clear();
     for (std::size_t run = 0; run < runs_.size() && !evidence_.starts_empty; ++run) remeasure(run);
     for (const auto& [index, region_end] : evidence_.events) {
       const GpuEvent& event = evidence_.capture.events[index];
@@ -48,7 +50,33 @@ class RunWidening {
       apply_event(event, live_);
       if (!region_end) remeasure(own);
     }
-    return spare_ != spare_before;
+    // A join cannot be undone, so it waits until widening can do no more.
+    return spare_ != spare_before || join_cramped_runs();
+  }
+
+  bool join_cramped_runs() {
+    std::vector<TouchedRun> joined;
+    for (std::size_t i = 0; i < runs_.size(); ++i) {
+      const TouchedRun& upper = runs_[i];
+      if (i == 0 || !cramped_.contains(i - 1) || !join(joined.back(), upper))
+        joined.push_back(upper);
+    }
+    return std::exchange(runs_, joined).size() > joined.size();
+  }
+
+  bool join(TouchedRun& lower, const TouchedRun& upper) {
+    const Bytes gap = upper.start - lower.end;
+    const Bytes more = upper.bottom() - lower.top();
+    if (gap == 0 || gap > std::min(lower.most_tail, upper.most_head) || more > spare_ ||
+        lower.small != upper.small) {
+      return false;
+    }
+    spare_ -= more;
+    lower.end = upper.end;
+    lower.tail = upper.tail;
+    lower.most_tail = upper.most_tail;
+    lower.first_event = std::min(lower.first_event, upper.first_event);
+    return true;
   }
 
   void explain_choice(const GpuEvent& event, std::size_t own, std::optional<Address> region_end) {
@@ -87,10 +115,11 @@ class RunWidening {
     Bytes room = upward ? run.most_tail - run.tail : run.most_head - run.head;
     // Within one region, something live lies between two holes.
     const Bytes apart = evidence_.single_region ? pool_.granule() : 0;
-    if (upward && index + 1 < runs_.size()) {
-      room = std::min(room, runs_[index + 1].bottom() - run.top() - apart);
-    } else if (!upward && index > 0) {
-      room = std::min(room, run.bottom() - runs_[index - 1].top() - apart);
+    if (upward ? index + 1 < runs_.size() : index > 0) {
+      const std::size_t lower = upward ? index : index - 1;
+      const Bytes between = runs_[lower + 1].bottom() - runs_[lower].top() - apart;
+      if (more > between) cramped_.insert(lower);
+      room = std::min(room, between);
     }
     if (more > std::min(spare_, room)) return false;
     (upward ? run.tail : run.head) += more;
@@ -111,12 +140,14 @@ class RunWidening {
     edge_holes_.insert({run.small, run.bottom_hole, index, false});
   }
 
-  std::span<TouchedRun> runs_;
+  std::vector<TouchedRun>& runs_;
   Bytes spare_;
   const RunEvidence& evidence_;
   const GpuPool& pool_;
   LiveEnds live_;
   std::set<EdgeHole> edge_holes_;
+  /// The runs that need more room than there is below the next one.
+  std::set<std::size_t> cramped_;
 };
 
 }  // namespace
@@ -141,7 +172,7 @@ void apply_event(const GpuEvent& event, LiveEnds& live) {
   }
 }
 
-Bytes widen_runs(std::span<TouchedRun> runs, Bytes spare, const RunEvidence& evidence) {
+Bytes widen_runs(std::vector<TouchedRun>& runs, Bytes spare, const RunEvidence& evidence) {
   return RunWidening(runs, spare, evidence).settle();
 }
 

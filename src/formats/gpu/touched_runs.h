@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "formats/gpu/gpu_capture.h"
 
@@ -55,7 +56,8 @@ struct RunEvidence {
 };
 
 /// Widens each run to the least that the events call for: a hole that was split was large enough to
-/// be, and one that was passed over was no closer a fit. Returns what is left of `spare`.
-Bytes widen_runs(std::span<TouchedRun> runs, Bytes spare, const RunEvidence& evidence);
+/// be, and one that was passed over was no closer a fit. Runs that must share a hole become one.
+/// Returns what is left of `spare`.
+Bytes widen_runs(std::vector<TouchedRun>& runs, Bytes spare, const RunEvidence& evidence);
 
 }  // namespace hbmsim

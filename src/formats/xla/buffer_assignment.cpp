@@ -79,6 +79,7 @@ XlaAllocation parse_allocation(std::string_view line) {
   }
   line.remove_prefix(line.find(':') + 1);
   std::optional<Bytes> size;
+  std::string_view previous;
   // Commas inside shapes leave pieces that match no attribute, as do attributes yet to come.
   for (const std::string_view piece : split(line.substr(0, line.size() - 1), ',')) {
     const std::string_view attribute = trim(piece);
@@ -89,13 +90,14 @@ XlaAllocation parse_allocation(std::string_view line) {
       allocation.color = dump_number(value, "color");
     } else if (attribute.starts_with("parameter ")) {
       allocation.parameter = dump_number(value, "parameter");
-    } else if (size && parse_integer(attribute) && piece.size() == 3 && !contains(line, "|")) {
+    } else if (previous.starts_with("size ") && parse_integer(attribute)) {
       throw InputError("the size has separators in it; pass the file as XLA wrote it");
     }
     allocation.live_out = allocation.live_out || attribute == "maybe-live-out";
     allocation.temp = allocation.temp || attribute == "preallocated-temp";
     allocation.constant = allocation.constant || attribute == "constant";
     allocation.thread_local_only = allocation.thread_local_only || attribute == "thread-local";
+    previous = attribute;
   }
   if (!size) throw InputError("the allocation has no size");
   allocation.size = *size;
