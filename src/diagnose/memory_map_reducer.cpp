@@ -55,7 +55,9 @@ void ShadeGrid::add_corner(std::int64_t event, Address addr, double sign) {
 
 PoolReducer::PoolReducer(PoolMap map, std::int64_t events, std::size_t budget, std::size_t columns)
     : map_(std::move(map)), events_(events), budget_(budget), grid_(columns, events, capacity()) {
-  map_.events_per_sample = 1 + (events - 1) / static_cast<std::int64_t>(budget / 3 + 1);
+  // Each stretch keeps two samples, so one of two events would save nothing.
+  const std::int64_t stretch = 1 + (events - 1) / static_cast<std::int64_t>(budget / 3 + 1);
+  map_.events_per_sample = stretch > 2 ? stretch : 1;
   last_ = {0, 0, 0, capacity()};
   map_.samples = {last_};
 }

@@ -94,13 +94,14 @@ Json policies_block(const Comparison& comparison, bool with_verdict) {
   Json bars = json_array(comparison.policies, [](const PolicyResult& result) {
     const std::string needs =
         !result.required_capacity
-            ? "none"
+            ? "no capacity is enough"
             : (result.policy->top_anchored ? "" : "~") + format_size(*result.required_capacity);
-    return Json{
-        {"label", result.policy->name},
-        {"bytes", result.required_capacity.value_or(0)},
-        {"fits", or_null(result.fits)},
-        {"text", result.fits ? fmt::format("{}, {}", needs, policy_verdict(result)) : needs}};
+    return Json{{"label", result.policy->name},
+                {"bytes", result.required_capacity.value_or(0)},
+                {"fits", or_null(result.fits)},
+                {"text", result.fits && result.required_capacity
+                             ? fmt::format("{}, {}", needs, policy_verdict(result))
+                             : needs}};
   });
   if (const auto offline = comparison.offline_capacity) {
     bars.push_back({{"label", "(offline plan)"},
@@ -153,9 +154,7 @@ void add_sweep_chart(Json& blocks, const SweepResult& result) {
     largest = std::max(largest, device.rows.front().capacity.value_or(0));
   }
   if (lines.empty()) return;
-  const std::string markers =
-      "A filled point has a measured temp, and an open one a temp that is interpolated, "
-      "extrapolated or estimated. Hover for the figures.";
+  const std::string markers = "Only the solid points have a measured temp. Hover for the figures.";
   blocks.push_back(
       {{"heading", largest > 0 ? "Memory to spare at each batch size"
                                : "The capacity that each batch size needs"},

@@ -63,6 +63,7 @@ Json moment_json(const MapMoment& moment) {
                {"text", moment_phrase(moment)},
                {"reserving", moment.obstruction != nullptr &&
                                  moment.obstruction->kind == Refusal::Kind::reserve},
+               {"before", moment.recovery != nullptr && !moment.captured},
                {"blockers", blockers_tally(moment)}};
   if (moment.request) json["request"] = {moment.request->addr.offset, moment.request->bytes};
   return json;
@@ -86,6 +87,7 @@ Json pool_map_json(const MemoryMap& map, const PoolMap& pool, PageLabels& labels
                {"moments", json_array(pool.moments, moment_json)},
                {"samples", json_array(pool.samples, map_sample_json)},
                {"exact", pool.events_per_sample == 1},
+               {"leftOutLive", pool.left_out_live},
                {"leftOut", left_out_sentence(map, pool)},
                {"buffers", json_array(pool.buffers, [&](const MapBuffer& buffer) {
                   return Json::array({buffer.born, buffer.died, buffer.addr.offset, buffer.bytes,
@@ -157,8 +159,8 @@ std::string blockers_tally(const MapMoment& moment) {
   const Obstruction* found = moment.obstruction;
   if (found == nullptr || found->cause != Cause::fragmentation || found->blockers.empty())
     return "";
-  return fmt::format("{} in the way of the last {}",
-                     count_of(std::ssize(found->blockers), "blocker"),
+  return fmt::format("{} it {} short",
+                     count_of(std::ssize(found->blockers), "blocker leaves", "blockers leave"),
                      format_size(found->shortfall()));
 }
 

@@ -15,7 +15,10 @@ namespace {
 
 constexpr double kSvgWidth = 900;
 constexpr double kPlotLeft = 60;
-constexpr double kPlotRight = 866;
+constexpr double kPlotRight = 816;
+/// A section through the map at the focus, since a single event has no width to speak of.
+constexpr double kSectionLeft = 832;
+constexpr double kSectionRight = 888;
 constexpr double kMapHeight = 330;
 constexpr double kCurvesHeight = 100;
 constexpr double kLetterWidth = 6.6;
@@ -31,7 +34,7 @@ text{font:12px sans-serif;fill:#1c2128}.verdict{font-size:14px;font-weight:bold}
 )svg";
 constexpr std::string_view kBlockerFill = "url(#hatch)";
 constexpr std::string_view kReservationFill = "#dde3ea";
-constexpr std::string_view kHoleFill = "#f6d9a8";
+constexpr std::string_view kHoleFill = "#fcebcd";
 constexpr std::string_view kRequestFill = "#d9480f";
 
 /// A step between ticks that gives about `count` of them: a power of two, or 1, 2 or 5 of a ten.
@@ -186,6 +189,7 @@ class SvgDrawing {
     if (any([&](const MapBuffer& buffer) { return colour_of(buffer) == kOtherColour; })) {
       swatch(labels().empty() ? "buffers" : "other", kOtherColour);
     }
+    swatch("holes", kHoleFill);
     if (any([](const MapBuffer& buffer) { return buffer.blocker; }))
       swatch("blockers", kBlockerFill);
     if (std::any_of(pool.samples.begin(), pool.samples.end(),
@@ -200,7 +204,8 @@ class SvgDrawing {
     for (auto mark = map.marks.begin(); mark != map.marks.end();) {
       const auto next = std::find_if(mark, map.marks.end(),
                                      [&](const Position& at) { return at.phase != mark->phase; });
-      const double room = (next == map.marks.end() ? kSvgWidth : x(next->event)) - x(mark->event);
+      const double room =
+          (next == map.marks.end() ? kSectionLeft : x(next->event)) - x(mark->event);
       if (room > 4 * kLetterWidth && !mark->phase.empty()) {
         path(fmt::format("M{:.1f} {:.1f}v14", x(mark->event), top_ - 14), "class=\"line\"");
         text(x(mark->event) + 3, top_ - 4, "quiet",
@@ -230,20 +235,32 @@ class SvgDrawing {
   }
 
   void draw_addresses(const PoolMap& pool) {
-    begin_plot(kMapHeight, 0, pool.focus->heap.capacity, 10);
-    fill(fmt::format("M{}V{:.1f}H{}z",
-                     stairs(pool, [](const MapSample& sample) { return sample.reserved; }), y(0),
-                     kPlotLeft),
-         kReservationFill);
+    const Bytes capacity = pool.focus->heap.capacity;
+    const MapSample& focus = pool.moments.front().sample;
+    begin_plot(kMapHeight, 0, capacity, 10);
+    const auto band = [&](Bytes MapSample::*level, Bytes edge, std::string_view paint) {
+      const std::string steps =
+          stairs(pool, [&](const MapSample& sample) { return sample.*level; });
+      fill(fmt::format("M{}V{:.1f}H{}z", steps, y(edge), kPlotLeft), paint);
+      fill(box(kSectionLeft, y(focus.*level), kSectionRight, y(edge)), paint);
+    };
+    band(&MapSample::reserved, 0, kReservationFill);
+    band(&MapSample::reservable, capacity, kHoleFill);
+    path(box(kSectionLeft, top_, kSectionRight, y(0)), "class=\"rule\"");
+    text((kSectionLeft + kSectionRight) / 2, top_ - 4, "quiet middle",
+         pool.moments.front().request ? "at failure" : "at tightest");
     draw_shade(pool.shade);
     // One path for each colour, so that neighbours show no seam. Nothing is too small to be seen.
     std::map<std::string_view, std::set<std::string>> boxes;
     for (const MapBuffer& buffer : pool.buffers) {
       const double least = buffer.blocker ? 3 : 0.6;
       const double bottom = y(buffer.addr.offset);
-      boxes[buffer.blocker ? kBlockerFill : colour_of(buffer)].insert(box(
-          std::min(x(buffer.born), x(buffer.died) - least),
-          std::min(y(buffer.addr.offset + buffer.bytes), bottom - least), x(buffer.died), bottom));
+      const double top = std::min(y(buffer.addr.offset + buffer.bytes), bottom - least);
+      std::set<std::string>& outlines = boxes[buffer.blocker ? kBlockerFill : colour_of(buffer)];
+      outlines.insert(
+          box(std::min(x(buffer.born), x(buffer.died) - least), top, x(buffer.died), bottom));
+      if (buffer.born <= focus.event && focus.event < buffer.died)
+        outlines.insert(box(kSectionLeft, top, kSectionRight, bottom));
     }
     for (const auto& [paint, outlines] : boxes)
       fill(fmt::format("{}", fmt::join(outlines, "")), paint);
@@ -267,7 +284,7 @@ class SvgDrawing {
     }
     if (focus && moment.request) {
       const double upper = y(moment.request->addr.offset + moment.request->bytes);
-      path(fmt::format("M{} {:.1f}H{:.1f}", kPlotLeft, upper, left),
+      path(fmt::format("M{} {:.1f}H{:.1f}", kPlotLeft, upper, kSectionRight),
            "class=\"line\" stroke-dasharray=\"5 4\"");
       caption(y(0) - 26, "alarm", moment_phrase(moment));
       caption(y(0) - 10, "alarm", blockers_tally(moment));
@@ -292,7 +309,7 @@ class SvgDrawing {
     begin_keys();
     line_key(placed ? "free, with the reservation released" : "free", kFreeLine);
     if (placed) line_key("reservable", kReservableLine);
-    if (placed) swatch("stranded in holes", kHoleFill);
+    if (placed) swatch("holes", kHoleFill);
     top_ += 8;
     Bytes low = capacity;
     for (const MapSample& sample : pool.samples) low = std::min(low, sample.reservable);

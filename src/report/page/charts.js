@@ -1,4 +1,4 @@
-/* global formatSize, showTooltip, ticks */
+/* global element, formatSize, showTooltip, swatch, ticks */
 /* exported barChart, lineChart */
 
 function shape(tag, attributes, ...children) {
@@ -91,9 +91,10 @@ function lineChart({ lines: whole, axis, floor }, colours) {
   chart.append(chartLabel(460, 371, "middle", axis));
 
   // Each line is named at its end, so that none is known by its colour alone.
+  const colourOf = (i) => colours[i] || "var(--ink)";
   const names = [];
   lines.forEach(({ label, points }, i) => {
-    const stroke = colours[i] || "var(--ink)";
+    const stroke = colourOf(i);
     const places = points.map((point) => [x(point.x), y(point.bytes)]);
     chart.append(shape("polyline", { points: places.join(" "), fill: "none", stroke }));
     const crowded = places.length > 1 && places[1][0] - places[0][0] < 10;
@@ -107,10 +108,12 @@ function lineChart({ lines: whole, axis, floor }, colours) {
   names.sort((upper, lower) => upper.top - lower.top);
   names.forEach((name, i) => {
     for (const above of names.slice(0, i).sort((upper, lower) => upper.top - lower.top)) {
-      const near = Math.abs(above.left - name.left) < 8 * (above.left < name.left ? above : name).label.length;
+      const near =
+        Math.abs(above.left - name.left) < 8 * (above.left < name.left ? above : name).label.length;
       if (near && Math.abs(name.top - above.top) < 14) name.top = above.top + 14;
     }
     chart.append(chartLabel(name.left, name.top, "start", name.label));
   });
-  return chart;
+  const keys = lines.map(({ label }, i) => swatch(colourOf(i), label));
+  return element("div", {}, element("div", { className: "row legend" }, ...keys), chart);
 }

@@ -1,13 +1,18 @@
 /* global clamp, formatCount, formatSize, lastAtOrBefore, themeColour, ticks */
 /* exported MapPainter */
 
-/** Paints one view: phases, address against time, and under that free against reservable. */
+/**
+ * Paints one view: phases, address against time, and under that free against reservable. Beside the
+ * map is a section through it at the cursor, since a single event has no width to speak of.
+ */
 class MapPainter {
   constructor(view) {
     this.view = view;
     const { canvas, pool } = view;
     this.left = 62;
-    this.right = Math.max(canvas.clientWidth - 24, this.left + 1);
+    this.right = Math.max(canvas.clientWidth - 76, this.left + 1);
+    this.sectionLeft = this.right + 18;
+    this.sectionRight = this.right + 72;
     this.top = 20;
     this.bottom = this.top + (pool.hasAddresses ? clamp(innerHeight - 500, 280, 560) : 0);
     this.curvesTop = this.bottom + 28;
@@ -41,20 +46,39 @@ class MapPainter {
     return low + clamp((this.bottom - y) / (this.bottom - this.top || 1), 0, 1) * (high - low);
   }
 
-  /** Left, top, width and height, never too small to see. Null if it is out of view. */
-  boxOf(buffer) {
-    const { first, last, low, high } = this.view.range;
-    const end = buffer.addr + buffer.bytes;
-    if (buffer.died < first || buffer.born > last || end < low || buffer.addr > high) return null;
+  /** A start and a size, in pixels, never too small to see. */
+  extent(buffer, from, to, floor, ceiling) {
     const least = buffer.blocker || this.view.matches ? 4 : this.view.sparse ? 2 : 1;
-    const extent = (from, to, floor, ceiling) => {
-      const start = Math.floor(Math.max(from, floor));
-      const size = Math.max(Math.ceil(Math.min(to, ceiling)) - start, least);
-      return [Math.min(start, ceiling - size), size];
-    };
-    const [x, width] = extent(this.x(buffer.born), this.x(buffer.died), this.left, this.right);
-    const [y, height] = extent(this.y(end), this.y(buffer.addr), this.top, this.bottom);
+    const start = Math.floor(Math.max(from, floor));
+    const size = Math.max(Math.ceil(Math.min(to, ceiling)) - start, least);
+    return [Math.min(start, ceiling - size), size];
+  }
+
+  /** Left, top, width and height. Null if it is out of view. */
+  boxAcross(buffer, [x, width]) {
+    const { low, high } = this.view.range;
+    const end = buffer.addr + buffer.bytes;
+    if (end < low || buffer.addr > high) return null;
+    const [y, height] = this.extent(
+      buffer,
+      this.y(end),
+      this.y(buffer.addr),
+      this.top,
+      this.bottom,
+    );
     return [x, y, width, height];
+  }
+
+  boxOf(buffer) {
+    const { first, last } = this.view.range;
+    if (buffer.died < first || buffer.born > last) return null;
+    const [from, to] = [this.x(buffer.born), this.x(buffer.died)];
+    return this.boxAcross(buffer, this.extent(buffer, from, to, this.left, this.right));
+  }
+
+  sectionBoxOf(buffer) {
+    const across = [this.sectionLeft, this.sectionRight - this.sectionLeft];
+    return this.view.liveAtCursor(buffer) ? this.boxAcross(buffer, across) : null;
   }
 
   paint() {
@@ -67,7 +91,9 @@ class MapPainter {
       this.text(label, this.x(event), this.curvesBottom + 15, "quiet", "center");
     });
     const x = this.x(this.view.cursor + 1);
-    if (x >= this.left && x <= this.right + 1) this.line(x, this.top, x, this.curvesBottom, "ink");
+    if (x < this.left || x > this.right + 1) return;
+    this.line(x, this.top, x, this.bottom, "ink");
+    this.line(x, this.curvesTop, x, this.curvesBottom, "ink");
   }
 
   text(words, x, y, colour, align = "left") {
@@ -88,15 +114,12 @@ class MapPainter {
     this.pen.stroke();
   }
 
-  /** Draws a frame with its sizes, and runs `paint` clipped to it. */
-  plot(top, bottom, levels, y, paint) {
+  /** Draws a frame, and runs `paint` clipped to it. */
+  plot(left, top, right, bottom, paint) {
     const { pen } = this;
-    for (const level of levels) {
-      this.text(formatSize(level), this.left - 6, y(level) + 4, "quiet", "right");
-    }
     pen.save();
     pen.beginPath();
-    pen.rect(this.left, top, this.right - this.left, bottom - top);
+    pen.rect(left, top, right - left, bottom - top);
     this.stroke("rule");
     pen.clip();
     paint();
@@ -136,11 +159,12 @@ class MapPainter {
     const phases = map.marks.filter((mark, i) => i === 0 || mark[1] !== map.marks[i - 1][1]);
     phases.forEach(([event, phase], i) => {
       const x = Math.max(this.x(event), this.left);
-      const until = i + 1 < phases.length ? this.x(phases[i + 1][0]) : this.right + 24;
+      const until = i + 1 < phases.length ? this.x(phases[i + 1][0]) : this.sectionLeft;
       if (!phase || x > this.right || until - x < 4) return;
       this.line(x, 4, x, this.top, "quiet");
       this.line(x, this.curvesTop, x, this.curvesBottom, "rule");
-      const fits = this.pen.measureText(labels[phase]).width + 6 < until - x;
+      const fits =
+        this.pen.measureText(labels[phase]).width + 6 < Math.min(until, this.sectionLeft) - x;
       if (fits) this.text(labels[phase], x + 4, 14, "quiet");
     });
     let previous = this.left - 5;
@@ -162,21 +186,50 @@ class MapPainter {
       const label = alike && i > 0 ? "+" + formatSize(level - levels[0]) : formatSize(level);
       this.text(label, this.left - 6, y(level) + 4, "quiet", "right");
     });
-    this.plot(this.top, this.bottom, [], y, () => {
+    this.plot(this.left, this.top, this.right, this.bottom, () => {
       this.area(
         (sample) => y(sample[2]),
         () => y(0),
         "reservation",
       );
-      if (pool.shade) this.paintShade(pool);
-      this.paintBuffers();
+      this.area(
+        () => y(range.high),
+        (sample) => y(sample[3]),
+        "holes",
+      );
+      if (pool.shade) this.paintShade(this.x(0), this.x(this.view.map.events));
+      this.paintBuffers((buffer) => this.boxOf(buffer));
     });
+    this.paintSection();
     for (const moment of pool.moments) if (moment.request) this.paintRequest(moment);
-    const moment = this.view.momentAtCursor();
-    if (moment) this.paintCaption(moment);
+    if (this.view.shownMoment) this.paintCaption(this.view.shownMoment);
   }
 
-  paintShade({ shade, ledger }) {
+  paintSection() {
+    const { pen, view, sectionLeft: left, sectionRight: right } = this;
+    const [, , reserved, reservable] = view.sampleAt(view.cursor);
+    this.text("at cursor", (left + right) / 2, 14, "quiet", "center");
+    this.plot(left, this.top, right, this.bottom, () => {
+      const band = (colour, ...ends) => {
+        const [bottom, top] = ends.map((end) => clamp(this.y(end), this.top, this.bottom));
+        pen.fillStyle = themeColour(colour);
+        pen.fillRect(left, top, right - left, bottom - top);
+      };
+      band("reservation", 0, reserved);
+      band("holes", reservable, view.pool.ledger.capacity);
+      const { shade, leftOutLive } = view.pool;
+      const exact = view.shownMoment && view.shownMoment.kind !== "recovery" && !leftOutLive;
+      if (shade && !exact) {
+        const start =
+          left - (right - left) * Math.floor((view.cursor / view.map.events) * shade.columns);
+        this.paintShade(start, start + (right - left) * shade.columns);
+      }
+      this.paintBuffers((buffer) => this.sectionBoxOf(buffer));
+    });
+  }
+
+  paintShade(left, right) {
+    const { shade, ledger } = this.view.pool;
     if (!shade.image) {
       const { columns, rows, cells } = shade;
       const pixels = new ImageData(columns, rows);
@@ -190,9 +243,9 @@ class MapPainter {
       });
       shade.image.getContext("2d").putImageData(pixels, 0, 0);
     }
-    const [x, y] = [this.x(0), this.y(ledger.capacity)];
+    const top = this.y(ledger.capacity);
     this.pen.imageSmoothingEnabled = false;
-    this.pen.drawImage(shade.image, x, y, this.x(this.view.map.events) - x, this.y(0) - y);
+    this.pen.drawImage(shade.image, left, top, right - left, this.y(0) - top);
   }
 
   hatching() {
@@ -205,12 +258,12 @@ class MapPainter {
     return this.pen.createPattern(tile, "repeat");
   }
 
-  paintBuffers() {
+  paintBuffers(boxOf) {
     const { pen, view } = this;
     const hatching = this.hatching();
     Object.assign(pen, { strokeStyle: themeColour("paper"), lineWidth: 0.5 });
     const paint = (buffer) => {
-      const box = this.boxOf(buffer);
+      const box = boxOf(buffer);
       if (!box) return;
       pen.fillStyle = buffer.blocker ? hatching : view.colourOf(buffer);
       pen.fillRect(...box);
@@ -219,7 +272,7 @@ class MapPainter {
     view.pool.buffers.forEach(paint);
     if (!view.matches) return;
     Object.assign(pen, { fillStyle: themeColour("paper"), globalAlpha: 0.85 });
-    pen.fillRect(this.left, this.top, this.right - this.left, this.bottom - this.top);
+    pen.fillRect(this.left, this.top, this.sectionRight - this.left, this.bottom - this.top);
     pen.globalAlpha = 1;
     view.matches.forEach(paint);
   }
@@ -240,8 +293,8 @@ class MapPainter {
     if (!box) return;
     this.pen.fillStyle = themeColour("alarm");
     this.pen.fillRect(...box);
-    if (moment !== this.view.momentAtCursor() || box[1] === this.top) return;
-    this.line(this.left, box[1], box[0], box[1], "ink", [5, 4]);
+    if (moment !== this.view.shownMoment || box[1] === this.top) return;
+    this.line(this.left, box[1], this.sectionRight, box[1], "ink", [5, 4]);
   }
 
   paintCaption(moment) {
@@ -265,8 +318,11 @@ class MapPainter {
     const { pool } = this.view;
     const free = (sample) => pool.ledger.capacity - sample[1];
     const samples = this.samplesInView();
-    const moment = this.view.momentAtCursor();
-    const wanted = moment && moment.request && moment.reserving ? [moment.request[1]] : [];
+    // What must be reservable at the cursor.
+    const { shownMoment: moment, cursor } = this.view;
+    const refused = moment && moment.reserving;
+    const wanted = [refused ? moment.request[1] : this.view.sampleAt(cursor)[2]].filter(Boolean);
+    const [wantedName, wantedColour] = refused ? ["request", "alarm"] : ["reserved", "good"];
     const least = Math.min(...samples.map((sample) => sample[3]), ...wanted);
     const most = Math.max(...samples.map(free), ...wanted);
     const slack = Math.max((most - least) / 10, 1);
@@ -277,7 +333,10 @@ class MapPainter {
     if (pool.hasAddresses) curves.push(["reservable", (sample) => sample[3], [], 2]);
     else curves[0][0] = "free";
 
-    this.plot(this.curvesTop, this.curvesBottom, ticks(Math.max(low, 0), high, 5, true), y, () => {
+    for (const level of ticks(Math.max(low, 0), high, 5, true)) {
+      this.text(formatSize(level), this.left - 6, y(level) + 4, "quiet", "right");
+    }
+    this.plot(this.left, this.curvesTop, this.right, this.curvesBottom, () => {
       this.area(
         (sample) => y(free(sample)),
         (sample) => y(sample[3]),
@@ -289,7 +348,7 @@ class MapPainter {
         this.stroke("ink", dashes, width);
       }
       for (const level of wanted)
-        this.line(this.left, y(level), this.right, y(level), "alarm", [7, 3], 2);
+        this.line(this.left, y(level), this.right, y(level), wantedColour, [7, 3], 2);
     });
 
     let x = this.left;
@@ -300,6 +359,6 @@ class MapPainter {
     };
     for (const [label, , dashes, width] of curves) key(label, "ink", dashes, width);
     if (pool.hasAddresses) key("holes", "holes", [], 10);
-    if (wanted.length) key("request", "alarm", [7, 3], 2);
+    if (wanted.length) key(wantedName, wantedColour, [7, 3], 2);
   }
 }

@@ -1,8 +1,8 @@
-/* global HATCH, MapPainter, clamp, element, formatCount, formatSize, lastAtOrBefore, showTooltip,
-   swatch, themeColour */
+/* global HATCH, MapPainter, MapPointer, clamp, element, formatCount, formatSize, lastAtOrBefore,
+   swatch */
 /* exported MapView */
 
-/** One map with its ledger: which pool, range and event it shows, and what the pointer does. */
+/** One map with its ledger: which pool, range and event it shows. */
 class MapView {
   /** `settings` holds the colouring and the search, which all the page's maps share. */
   constructor(data, map, settings) {
@@ -31,14 +31,14 @@ class MapView {
     this.leftOut = element("p", { className: "quiet" });
     this.root = element(
       "section",
-      {},
+      { className: "map" },
       this.legend,
       this.canvas,
       this.readout,
       this.jumps,
       this.leftOut,
     );
-    this.listen();
+    new MapPointer(this).listen();
     this.choose(map.pools[0]);
   }
 
@@ -47,6 +47,22 @@ class MapView {
     this.sparse = pool.buffers.length < 500;
     this.cursor = moment.sample[0];
     this.showAll();
+    const [first, last] = this.busyEvents();
+    const margin = (last - first) / 10;
+    if (last - first < this.map.events / 3) {
+      this.setRange({ ...this.range, first: first - margin, last: last + margin });
+    }
+  }
+
+  /** From the first to the last change that can be seen. A device may idle for most of a run. */
+  busyEvents() {
+    const { samples, ledger } = this.pool;
+    const unlike = (end) => (sample) =>
+      [1, 2, 3].some((field) => Math.abs(sample[field] - end[field]) > ledger.capacity / 500);
+    const first = samples.findIndex(unlike(samples[0]));
+    if (first < 0) return [0, this.map.events];
+    const last = samples.map(unlike(samples[samples.length - 1])).lastIndexOf(true) + 1;
+    return [Math.min(samples[first][0], this.cursor), Math.max(samples[last][0], this.cursor) + 1];
   }
 
   chooseByName(name) {
@@ -83,9 +99,7 @@ class MapView {
 
   busyAddress() {
     const { low, high } = this.range;
-    const live = this.pool.buffers.filter(
-      (buffer) => buffer.born <= this.cursor && buffer.died > this.cursor,
-    );
+    const live = this.pool.buffers.filter((buffer) => this.liveAtCursor(buffer));
     const addresses = live
       .map((buffer) => buffer.addr)
       .filter((addr) => addr >= low && addr <= high);
@@ -132,8 +146,21 @@ class MapView {
     this.moveCursor(at < 0 ? 0 : at < marks.length ? marks[at][0] : events);
   }
 
-  momentAtCursor() {
-    return this.pool.moments.find((moment) => moment.sample[0] === this.cursor);
+  momentAt(event) {
+    const there = this.pool.moments.filter((moment) => moment.sample[0] === event);
+    return there.find((moment) => moment.request) || there[0];
+  }
+
+  /** A simulated recovery is shown as it found the heap, before its own event. */
+  liveAtCursor(buffer) {
+    const event = this.cursor - (this.shownMoment && this.shownMoment.before ? 1 : 0);
+    return buffer.born <= event && event < buffer.died;
+  }
+
+  sampleAt(event) {
+    const { samples } = this.pool;
+    const moment = this.momentAt(event);
+    return moment ? moment.sample : samples[lastAtOrBefore(samples, event)];
   }
 
   colourOf(buffer) {
@@ -160,6 +187,7 @@ class MapView {
   }
 
   draw() {
+    this.shownMoment = this.momentAt(this.cursor);
     this.painter = new MapPainter(this);
     this.painter.paint();
     this.readout.textContent = this.figuresAt(this.cursor).join(": ");
@@ -167,10 +195,8 @@ class MapView {
 
   figuresAt(event) {
     const { pool, map } = this;
-    const moment = pool.moments.find((known) => known.sample[0] === event);
-    const [, allocated, reserved, reservable] = moment
-      ? moment.sample
-      : pool.samples[lastAtOrBefore(pool.samples, event)];
+    const moment = this.momentAt(event);
+    const [, allocated, reserved, reservable] = this.sampleAt(event);
     const [, phase, step] = map.marks[lastAtOrBefore(map.marks, event)] || [0, 0, null];
     const marks = [phase && "phase " + this.labels[phase], step !== null && "step " + step].filter(
       Boolean,
@@ -187,21 +213,22 @@ class MapView {
     const shown = pool.hasAddresses ? Object.keys(figures) : ["allocated", "free"];
     return [
       moment ? "At " + moment.at : `${pool.exact ? "After" : "Near"} event ${event}${where}`,
-      shown.map((name) => `${formatSize(figures[name])} ${name}`).join(", "),
+      shown.map((name) => `${formatSize(figures[name])} ${name}`).join(", ") +
+        (reserved ? " (the reservation included)" : ""),
     ];
   }
 
   showLedger() {
     const { ledger, moments, name, hasAddresses } = this.pool;
     const { colours, legend, otherColour } = this.data;
-    const roles =
-      this.settings.colourBy === "role" ? legend.role.map((role) => this.labels[role]) : [];
+    const roles = legend.role.map((role) => this.labels[role]);
+    // While the map's colours stand for sites, roles get greys.
+    const colourOf = (role, i) =>
+      this.settings.colourBy === "role"
+        ? colours[roles.indexOf(role)] || otherColour
+        : `hsl(213, 9%, ${58 + (i % 2) * 16}%)`;
     const parts = [
-      ...ledger.roles.map(({ role, bytes }) => [
-        role,
-        bytes,
-        colours[roles.indexOf(role)] || otherColour,
-      ]),
+      ...ledger.roles.map(({ role, bytes }, i) => [role, bytes, colourOf(role, i)]),
       ["padding", ledger.padding, "var(--quiet)"],
       ["holes (free, but not reservable)", ledger.holes, "var(--holes)"],
       [
@@ -226,7 +253,8 @@ class MapView {
       );
     }
     const when = moments[0].kind === "failure" ? "the failure" : "its tightest";
-    const heading = `${this.map.title ? this.map.title + ": the" : "The"} ${formatSize(ledger.capacity)} of ${name} at ${when}`;
+    const start = this.map.title ? this.map.title + ": the" : "The";
+    const heading = `${start} ${formatSize(ledger.capacity)} of ${name} at ${when}`;
     this.ledger.replaceChildren(element("h2", {}, heading), bar, keys);
   }
 
@@ -235,11 +263,16 @@ class MapView {
     const used = new Set(pool.buffers.map((buffer) => this.colourOf(buffer)));
     const named = data.legend[settings.colourBy].map((label, i) => [
       data.colours[i],
-      this.labels[label],
+      element(
+        "span",
+        { title: this.labels[label] },
+        this.labels[label].replace(/^.{12,}(\/.*\/)/, "…$1"),
+      ),
     ]);
     const keys = [...named, [data.otherColour, named.length ? "other" : "buffers"]].filter(
       ([colour]) => used.has(colour),
     );
+    keys.push(["var(--holes)", "holes"]);
     if (pool.buffers.some((buffer) => buffer.blocker)) keys.push([HATCH, "blockers"]);
     if (pool.samples.some((sample) => sample[2])) keys.push(["var(--reservation)", "reservation"]);
     if (pool.moments.some((moment) => moment.request))
@@ -278,116 +311,5 @@ class MapView {
     const blockers = this.pool.buffers.filter((buffer) => buffer.blocker);
     if (blockers.length) buttons.push(button("Zoom to the blockers", () => this.zoomTo(blockers)));
     this.jumps.replaceChildren(...buttons);
-  }
-
-  /** What lies under a point of the canvas, as lines of text. */
-  describe(x, y) {
-    const { painter, pool, labels } = this;
-    const holds = (box, slack) =>
-      box &&
-      x >= box[0] - slack &&
-      x <= box[0] + box[2] + slack &&
-      y >= box[1] - slack &&
-      y <= box[1] + box[3] + slack;
-    const refused =
-      pool.hasAddresses &&
-      pool.moments.find((moment) => moment.request && holds(painter.requestBox(moment), 0));
-    if (refused) return [refused.text, refused.blockers, ...this.figuresAt(refused.sample[0])];
-    if (x < painter.left || x > painter.right) return null;
-    const [event, address] = [painter.eventAt(x), painter.addressAt(y)];
-    const near =
-      y > painter.bottom + 2
-        ? []
-        : (this.matches || pool.buffers)
-            .filter((buffer) => holds(painter.boxOf(buffer), 2))
-            .reverse();
-    const under = (buffer) =>
-      buffer.born <= event &&
-      event <= buffer.died &&
-      buffer.addr <= address &&
-      address < buffer.addr + buffer.bytes;
-    const blockers = near.filter((buffer) => buffer.blocker && holds(painter.boxOf(buffer), 0));
-    const buffer = blockers.find(under) || blockers[0] || near.find(under) || near[0];
-    if (!buffer) return this.figuresAt(Math.min(Math.floor(event), this.map.events - 1));
-    const end = buffer.died < this.map.events ? "until event " + buffer.died : "to the end";
-    return [
-      labels[buffer.name],
-      buffer.blocker && "A blocker",
-      [formatSize(buffer.bytes), labels[buffer.shape], labels[buffer.role]]
-        .filter(Boolean)
-        .join(" · "),
-      labels[buffer.site],
-      `At address ${formatCount(buffer.addr)}, from event ${buffer.born} ${end}`,
-    ];
-  }
-
-  listen() {
-    const { canvas } = this;
-    let grip = null;
-    canvas.onpointerdown = (pointer) => {
-      if (pointer.button !== 0) return;
-      grip = { x: pointer.offsetX, y: pointer.offsetY, pans: pointer.shiftKey };
-      canvas.setPointerCapture(pointer.pointerId);
-    };
-    canvas.onpointermove = (pointer) => {
-      showTooltip(pointer, grip ? null : this.describe(pointer.offsetX, pointer.offsetY));
-      if (grip) this.drag(grip, pointer.offsetX, pointer.offsetY);
-    };
-    canvas.onpointerup = (pointer) => {
-      if (grip && !grip.pans) this.select(grip, pointer.offsetX, pointer.offsetY);
-      grip = null;
-      this.draw();
-    };
-    canvas.onpointercancel = canvas.onpointerleave = () => {
-      grip = null;
-      showTooltip(null, null);
-    };
-    canvas.ondblclick = () => {
-      this.showAll();
-      this.draw();
-    };
-    // The plain wheel is left to scroll the page.
-    canvas.addEventListener(
-      "wheel",
-      (wheel) => {
-        if (!wheel.ctrlKey && !wheel.metaKey) return;
-        wheel.preventDefault();
-        const factor = Math.exp(clamp(wheel.deltaY, -50, 50) / 150);
-        this.zoom(
-          factor,
-          this.painter.eventAt(wheel.offsetX),
-          this.painter.addressAt(wheel.offsetY),
-        );
-        this.draw();
-      },
-      { passive: false },
-    );
-  }
-
-  drag(grip, x, y) {
-    const { painter } = this;
-    if (grip.pans) {
-      this.pan(
-        painter.eventAt(grip.x) - painter.eventAt(x),
-        painter.addressAt(grip.y) - painter.addressAt(y),
-      );
-      Object.assign(grip, { x, y });
-    }
-    this.draw();
-    this.painter.pen.strokeStyle = themeColour("ink");
-    this.painter.pen.strokeRect(grip.x, grip.y, x - grip.x, y - grip.y);
-  }
-
-  /** A click moves the cursor. A drag zooms in along each axis on which it went some way. */
-  select(grip, x, y) {
-    const { painter } = this;
-    const range = { ...this.range };
-    const wide = Math.abs(x - grip.x) > 6;
-    const tall = Math.abs(y - grip.y) > 6 && Math.min(y, grip.y) < painter.bottom;
-    const ordered = (...values) => values.sort((left, right) => left - right);
-    if (wide) [range.first, range.last] = ordered(painter.eventAt(grip.x), painter.eventAt(x));
-    if (tall) [range.low, range.high] = ordered(painter.addressAt(grip.y), painter.addressAt(y));
-    if (wide || tall) this.setRange(range);
-    else this.moveCursor(painter.eventAt(x));
   }
 }

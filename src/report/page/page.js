@@ -1,5 +1,23 @@
 /* global MapView, barChart, element, formatCount, lineChart */
 
+/** Text whose `quoted` parts are code. */
+function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? element("code", {}, part) : part));
+}
+
+/** The first row holds the headings. Columns with nothing under them are left out. */
+function tableOf({ rows, alignment }) {
+  const columns = [...alignment]
+    .map((_, i) => i)
+    .filter((i) => rows.slice(1).some((row) => row[i]));
+  const cells = (row, tag) => columns.map((i) => element(tag, { className: alignment[i] }, row[i]));
+  return element(
+    "table",
+    {},
+    ...rows.map((row, i) => element("tr", {}, ...cells(row, i ? "td" : "th"))),
+  );
+}
+
 /**
  * A block has a `heading`, and any of: `text`; `items` of { text, code, remark }, perhaps
  * `numbered`; `rows` with an `alignment` as for the terminal; `bars`; `lines`.
@@ -9,17 +27,9 @@ function blockOf(block, colours) {
     element(
       "li",
       {},
-      text,
+      ...prose(text),
       code && element("pre", {}, code),
       remark && element("p", { className: "quiet" }, remark),
-    );
-  const row = (cells, i) =>
-    element(
-      "tr",
-      {},
-      ...cells.map((cell, column) =>
-        element(i ? "td" : "th", { className: block.alignment[column] }, cell),
-      ),
     );
   return element(
     "section",
@@ -29,14 +39,14 @@ function blockOf(block, colours) {
     block.items && element(block.numbered ? "ol" : "ul", {}, ...block.items.map(item)),
     block.bars && barChart(block, colours),
     block.lines && lineChart(block, colours),
-    block.rows && element("table", {}, ...block.rows.map(row)),
+    block.rows && tableOf(block),
   );
 }
 
 const KEYS_HELP =
   "Hover for a buffer. Drag, or use + and −, to zoom; Shift-drag or ↑ ↓ to pan; 0 to see it all. " +
-  "Click or use ← → to step through events, with Shift for long strides; [ ] for phases and steps; " +
-  "F to go back; / to search.";
+  "Click or use ← → to move the cursor, with Shift for long strides; [ ] for phases and steps; " +
+  "F for the failure or the tightest moment; / to search.";
 
 /** The maps, side by side, under one toolbar. */
 class MapGroup {
