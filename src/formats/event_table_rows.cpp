@@ -87,12 +87,8 @@ EventRows::EventRows(const Input& input, const TableHeader& header)
 
 bool EventRows::next() {
   while (table_.next_row()) {
-    const auto is_total = [&](Column column) {
-      return is_word_of(to_lower(text(column)),
-                        {"total", "total:", "totals", "sum", "grand total"});
-    };
-    if (!is_total(columns_.op) && !(text(columns_.op).empty() && is_total(0))) return true;
-    warn(line_place(name_, table_.line()) + ": the row of totals is skipped");
+    if (!table_.says_total(text(columns_.op).empty() ? Column(0) : columns_.op)) return true;
+    table_.warn_of_totals();
   }
   return false;
 }
@@ -116,6 +112,10 @@ Op EventRows::op() const {
 
 std::string_view EventRows::pool() const {
   const std::string_view named = key(columns_.pool);
+  if (named.starts_with('#') || is_word_of(to_lower(named), {"nan", "n/a", "null"})) {
+    table_.fail(
+        fmt::format("the device is {}, which is a missing value and no name", quote(named)));
+  }
   return named.empty() ? kDefaultPool : named;
 }
 

@@ -57,7 +57,17 @@ std::vector<Lifetime> read_lifetimes(const Input& input, Header& trace_header) {
   std::vector<Lifetime> lifetimes;
   std::set<std::string> ids;
   std::set<std::string_view> ignored;
+  const auto sums_the_rest = [&] {
+    Bytes left = table.integer(size);
+    for (auto row = lifetimes.begin(); row != lifetimes.end() && left >= 0; ++row)
+      left -= row->size;
+    return left == 0 && lifetimes.size() > 1;
+  };
   while (table.next_row()) {
+    if (table.says_total(id) && (table.text(lower).empty() || sums_the_rest())) {
+      table.warn_of_totals();
+      continue;
+    }
     const Lifetime& row = lifetimes.emplace_back(Lifetime{
         std::string(unguarded(table.text(id))), table.integer(lower),
         table.integer(upper) + (upper_is_inclusive ? 1 : 0), table.integer(size), table.line()});

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "io/console.h"
 
 namespace hbmsim {
 namespace {
@@ -180,6 +181,16 @@ std::int64_t TableReader::integer(std::size_t column) const {
   if (!number) fail(fmt::format("{} must be a whole number, not {}", name, quote(cell)));
   if (*number > kMaxSize || *number < -kMaxSize) fail(fmt::format("{} overflows: {}", name, cell));
   return *number;
+}
+
+bool TableReader::says_total(std::optional<std::size_t> column) const {
+  const std::string word = to_lower(text(column));
+  return word == "total" || word == "total:" || word == "totals" || word == "sum" ||
+         word == "grand total";
+}
+
+void TableReader::warn_of_totals() const {
+  warn(line_place(name_, row_line_) + ": the row of totals is skipped");
 }
 
 void TableReader::fail(std::string_view cause) const {

@@ -42,6 +42,10 @@ class TableReader {
   /// `4.096` could be either of two numbers, and is refused.
   std::int64_t integer(std::size_t column) const;
 
+  /// Whether the cell reads as a spreadsheet's label for its row of sums.
+  bool says_total(std::optional<std::size_t> column) const;
+  void warn_of_totals() const;
+
   std::int64_t line() const { return row_line_; }
   [[noreturn]] void fail(std::string_view cause) const;
 

@@ -59,6 +59,7 @@ def test_tables_read_the_same(text):
         ("op,addr,size\nalloc,0,8\nalloc,0,8\n", ":3: the address is still in use since line 2"),
         ("op,id\nalloc,1\n", "needs a column 'bytes' or 'shape'"),
         ("op,id,bytes\n", "no events"),
+        ("op,id,bytes,device\nalloc,a,8,#REF!\n", ":2: the device is '#REF!'"),
     ],
 )
 def test_bad_tables(text, message):
@@ -76,6 +77,14 @@ def test_bad_tables(text, message):
 )
 def test_inferences_are_told(text, warning):
     assert warning in run("replay", "-", stdin=text).stderr
+
+
+def test_lifetimes_skip_a_row_of_totals_but_no_buffer_of_that_name():
+    rows = "id,lower,upper,size\na,0,2,8\nsum,1,3,16\n"
+    for totals in ("Total,1,5,24\n", "Total,,,24\n"):
+        result = run_json("replay", "-", stdin=rows + totals)
+        assert result["pools"][0]["allocs"] == 2
+        assert ":4: the row of totals is skipped" in result["warnings"][0]
 
 
 def test_programs_devices_and_phases():

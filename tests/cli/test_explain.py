@@ -230,6 +230,19 @@ def test_repeats_are_folded_and_other_errors_are_not():
     ]
 
 
+def test_a_report_takes_nothing_from_the_next():
+    scoped = (
+        "Scoped allocation with size 40.00M and limit 32.00M exceeded scoped vmem limit by 8.00M"
+    )
+    temps = "HLO temporaries (100.00G) exceeds available HBM (94.74G)."
+    found = errors(f"{REPORT}{temps}\n{scoped}")
+    assert [(error["memory_space"], error["shortfall"]) for error in found] == [
+        ("hbm", 5 * GIB),
+        ("hbm", pytest.approx(5.26 * GIB, abs=1)),
+        ("vmem", 8 * MIB),
+    ]
+
+
 def test_a_cut_message_takes_nothing_from_the_next():
     first, second = errors(f"Attempting to allocate 1.00G ...\n{ALLOCATE}")
     assert (first["cause"], "free" in first, second["cause"]) == ("undetermined", False, "capacity")

@@ -61,6 +61,30 @@ void describe_array(ErrorClause::Detail detail, std::span<const std::string> cap
   }
 }
 
+/// Calls `visit` with each placeholder of the clause, what it captured, and its figure if any.
+template <typename Visit>
+void visit_captures(const ErrorClause& clause, const LogPhrase& phrase, Visit visit) {
+  auto capture = phrase.captures.begin();
+  auto figure = clause.figures.begin();
+  for (const char placeholder : clause.pattern) {
+    if (!contains("$#^@&~", std::string_view(&placeholder, 1))) continue;
+    const bool is_figure =
+        (placeholder == '$' || placeholder == '#') && figure != clause.figures.end();
+    visit(placeholder, *capture++, is_figure ? *figure++ : Figure::none);
+  }
+}
+
+/// A compiler's sentence that states another limit than the report so far belongs to a new one.
+bool contradicts(const ErrorClause& clause, const LogPhrase& phrase, const LoggedError& error) {
+  if (clause.role != ErrorClause::Role::joins || error.kind != ErrorKind::compile) return false;
+  const auto limit = error[Figure::capacity];
+  bool differs = false;
+  visit_captures(clause, phrase, [&](char /*placeholder*/, const std::string& text, Figure figure) {
+    if (figure == Figure::capacity && limit) differs = captured_size(text) != limit;
+  });
+  return differs;
+}
+
 }  // namespace
 
 std::vector<std::string_view> ErrorCollector::patterns() {
@@ -111,7 +135,7 @@ bool ErrorCollector::take(std::size_t pattern, const LogPhrase& phrase) {
     return true;
   }
   if (is_false_alarm(clause, phrase, preamble_position_.has_value())) return false;
-  if (!accepts(clause, pattern)) {
+  if (!open_ || !accepts(clause, pattern) || contradicts(clause, phrase, *open_)) {
     if (clause.role == ErrorClause::Role::adds) return false;
     open_error(clause, phrase);
   }
@@ -151,24 +175,18 @@ void ErrorCollector::describe(const ErrorClause& clause, const LogPhrase& phrase
   if (!open_) return;
   LoggedError& error = *open_;
   const auto captures = phrase.captures;
-  auto capture = captures.begin();
-  auto figure = clause.figures.begin();
-  for (const char placeholder : clause.pattern) {
-    if (!contains("$#^@&~", std::string_view(&placeholder, 1))) continue;
-    const std::string& text = *capture++;
+  visit_captures(clause, phrase, [&](char placeholder, const std::string& text, Figure which) {
     // A report on one memory goes on to list the others.
     if (placeholder == '^' && (open_patterns_.size() == 1 || clause.pattern == "space=^")) {
       error.memory_space = to_lower(text);
     }
-    if ((placeholder != '$' && placeholder != '#') || figure == clause.figures.end()) continue;
-    const Figure which = *figure++;
     // The program's own list has a `reserved` too.
     if (which == Figure::none ||
         (which == Figure::reserved && error[Figure::program_requirement])) {
-      continue;
+      return;
     }
     if (!error[which]) error.figures[static_cast<std::size_t>(which)] = captured_size(text);
-  }
+  });
   // The start of the sentence was cut off.
   if (error.kind == ErrorKind::allocate && error[Figure::reservable])
     error.kind = ErrorKind::reserve;
