@@ -119,11 +119,6 @@ std::string_view EventRows::pool() const {
   return named.empty() ? kDefaultPool : named;
 }
 
-std::string_view EventRows::text(Column column) const {
-  const std::string_view cell = table_.text(column);
-  return cell.starts_with('\'') && cell.find_first_of("=+-@", 1) == 1 ? cell.substr(1) : cell;
-}
-
 std::string_view EventRows::key(Column column) const {
   const std::string_view cell = text(column);
   const std::string_view whole = cell.substr(0, cell.find('.'));

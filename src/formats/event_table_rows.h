@@ -44,8 +44,7 @@ class EventRows {
 
   Op op() const;
   std::string_view pool() const;
-  /// Without the quote that keeps a spreadsheet from running the cell as a formula.
-  std::string_view text(Column column) const;
+  std::string_view text(Column column) const { return table_.text(column); }
   /// As `text`, but `3.0` is `3`: pandas writes whole numbers so in a column that has gaps.
   std::string_view key(Column column) const;
   /// `4096`, `4,096`, `0x1000` or `4 KiB`. Nothing for an empty cell.

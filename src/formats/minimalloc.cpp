@@ -29,11 +29,6 @@ struct Lifetime {
   std::int64_t line = 0;
 };
 
-/// A spreadsheet would run `=1+1`, so the writer puts a quote before such an id.
-std::string_view unguarded(std::string_view id) {
-  return id.starts_with('\'') && id.find_first_of("=+-@", 1) == 1 ? id.substr(1) : id;
-}
-
 std::optional<TableHeader> find_lifetime_header(const Input& input) {
   return find_table_header(input, [](const TableHeader& header) {
     return header.column({"lower", "begin", "start"}) && header.column({"upper", "end"});
@@ -69,7 +64,7 @@ std::vector<Lifetime> read_lifetimes(const Input& input, Header& trace_header) {
       continue;
     }
     const Lifetime& row = lifetimes.emplace_back(Lifetime{
-        std::string(unguarded(table.text(id))), table.integer(lower),
+        std::string(table.text(id)), table.integer(lower),
         table.integer(upper) + (upper_is_inclusive ? 1 : 0), table.integer(size), table.line()});
     if (row.id.empty()) table.fail("the id is empty");
     if (!ids.insert(row.id).second)

@@ -156,7 +156,10 @@ bool TableReader::next_row() {
 }
 
 std::string_view TableReader::text(std::optional<std::size_t> column) const {
-  return column && *column < cells_.size() ? std::string_view(cells_[*column]) : std::string_view();
+  if (!column || *column >= cells_.size()) return {};
+  // A spreadsheet would run `=1+1`, so writers put a quote before such a text.
+  const std::string_view cell = cells_[*column];
+  return cell.starts_with('\'') && cell.find_first_of("=+-@", 1) == 1 ? cell.substr(1) : cell;
 }
 
 std::int64_t TableReader::integer(std::size_t column) const {

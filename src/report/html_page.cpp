@@ -168,7 +168,8 @@ std::string left_out_sentence(const MemoryMap& map, const PoolMap& pool) {
   std::vector<std::string> parts;
   if (pool.left_out > 0) {
     parts.push_back(fmt::format(
-        "{} small or short-lived buffers of {} are drawn only as grey shading; {} live at the {}.",
+        "{} small, brief or distant buffers of {} are drawn only as grey shading; {} live at the "
+        "{}.",
         format_count(pool.left_out), format_count(pool.left_out + std::ssize(pool.buffers)),
         pool.left_out_live == 0 ? "none of them was"
                                 : format_count(pool.left_out_live) + " of them were",

@@ -188,6 +188,22 @@ def test_choosing_a_device(browser, show, tmp_path):
     assert "5.00M allocated" in browser.text(".readout")
 
 
+def test_a_simulated_recovery_shows_the_heap_that_it_found(browser, show, tmp_path):
+    show("replay", blocked_run(tmp_path / "t.jsonl"), "--recovery", "on")
+    assert "32.00M reservable" in browser.text(".readout")
+    x, y = max(browser.evaluate(HATCHED))
+    browser.mouse("Moved", x - 20, y - 5)
+    assert browser.text(".tooltip").startswith("late\nA blocker")
+
+
+def test_pools_past_the_budget_are_counted(browser, show, tmp_path):
+    events = [alloc(1, (pool + 1) * KIB, pool=pool) for pool in range(20)]
+    show("replay", write_trace(tmp_path / "t.jsonl", events, capacity=MIB))
+    assert count(browser, "#device option") == 16
+    assert "of device 19 at its tightest" in browser.text("main")
+    assert "4 more pools are not drawn" in browser.text("main")
+
+
 def test_light_and_dark(browser, show, tmp_path):
     paper = "getComputedStyle(document.body).backgroundColor"
     show("replay", blocked_run(tmp_path / "t.jsonl"), dark=True)
@@ -231,7 +247,7 @@ def test_a_long_run_keeps_its_smallest_blocker(browser, show, tmp_path):
     show("replay", write_trace(tmp_path / "t.jsonl", events, capacity=64 * MIB))
     assert hover_over_blocker(browser)[0] == "tiny"
     assert "128B allocated" in browser.text(".readout")
-    assert "1,002 small or short-lived buffers of 25,002" in browser.text("main")
+    assert "1,002 small, brief or distant buffers of 25,002" in browser.text("main")
 
 
 @pytest.mark.parametrize("command", ["replay", "search", "compare"])

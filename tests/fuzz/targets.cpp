@@ -7,11 +7,13 @@
 #include "device/padding.h"
 #include "diagnose/explain.h"
 #include "diagnose/findings.h"
+#include "diagnose/memory_map.h"
 #include "formats/checkpoint/readers.h"
 #include "formats/formats.h"
 #include "formats/json_file.h"
 #include "formats/log/log.h"
 #include "formats/program_sizes.h"
+#include "trace/redaction.h"
 
 namespace hbmsim {
 namespace {
@@ -26,6 +28,13 @@ void replay_fuzzed(const TraceSource& source, std::size_t choice) {
     overrides.recovery = true;
   }
   diagnose_trace(source, overrides);
+}
+
+/// With a budget so small that buffers are left out.
+void map_redacted(const Input& input) {
+  Overrides overrides;
+  const auto source = redact_trace(open_trace(input), "trace", overrides.only_pool);
+  map_memory(*source, diagnose_trace(*source, overrides), 4);
 }
 
 template <typename Read>
@@ -47,8 +56,7 @@ FuzzTarget reading_weights(std::string name, bool (*recognises)(const Input&)) {
 
 std::vector<FuzzTarget> all_fuzz_targets() {
   std::vector<FuzzTarget> targets = {
-      reading_anything("any-trace", "traces",
-                       [](const Input& input) { replay_fuzzed(*open_trace(input), 0); }),
+      reading_anything("any-trace", "traces", map_redacted),
       reading_anything("shape", "shapes", [](const Input& input) { size_of(input.head()); }),
       reading_anything("size", "sizes", [](const Input& input) { parse_size(input.head()); }),
       reading_anything("device", "devices", [](const Input& input) { read_device_profile(input); }),

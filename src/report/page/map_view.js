@@ -272,6 +272,7 @@ class MapView {
     const keys = [...named, [data.otherColour, named.length ? "other" : "buffers"]].filter(
       ([colour]) => used.has(colour),
     );
+    if (pool.shade) keys.push(["rgba(139, 147, 158, 0.6)", "buffers left out"]);
     keys.push(["var(--holes)", "holes"]);
     if (pool.buffers.some((buffer) => buffer.blocker)) keys.push([HATCH, "blockers"]);
     if (pool.samples.some((sample) => sample[2])) keys.push(["var(--reservation)", "reservation"]);
