@@ -94,7 +94,7 @@ Json policies_block(const Comparison& comparison, bool with_verdict) {
   Json bars = json_array(comparison.policies, [](const PolicyResult& result) {
     const std::string needs =
         !result.required_capacity
-            ? "no capacity is enough"
+            ? "none is enough"
             : (result.policy->top_anchored ? "" : "~") + format_size(*result.required_capacity);
     return Json{{"label", result.policy->name},
                 {"bytes", result.required_capacity.value_or(0)},

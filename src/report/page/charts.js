@@ -40,12 +40,15 @@ function barChart({ bars, limits }, colours) {
       chartLabel(x(most) + 10, y + 16, "start", text),
     );
   });
-  limits.forEach(({ label, bytes }, i) => {
-    chart.append(
-      shape("path", { class: "limit", d: `M${x(bytes)} ${18 * i + 4}V${bottom}` }),
-      chartLabel(x(bytes) - 5, 18 * i + 15, "end", `${label} ${formatSize(bytes)}`),
-    );
-  });
+  // The largest on top, so that no line crosses a label.
+  limits
+    .sort((upper, lower) => lower.bytes - upper.bytes)
+    .forEach(({ label, bytes }, i) => {
+      chart.append(
+        shape("path", { class: "limit", d: `M${x(bytes)} ${18 * i + 4}V${bottom}` }),
+        chartLabel(x(bytes) - 5, 18 * i + 15, "end", `${label} ${formatSize(bytes)}`),
+      );
+    });
   return chart;
 }
 

@@ -252,7 +252,8 @@ class MapView {
         }),
       );
     }
-    const when = moments[0].kind === "failure" ? "the failure" : "its tightest";
+    const recovered = this.momentAt(moments[0].sample[0]).before ? ", after the recovery" : "";
+    const when = moments[0].kind === "failure" ? "the failure" : "its tightest" + recovered;
     const start = this.map.title ? this.map.title + ": the" : "The";
     const heading = `${start} ${formatSize(ledger.capacity)} of ${name} at ${when}`;
     this.ledger.replaceChildren(element("h2", {}, heading), bar, keys);
