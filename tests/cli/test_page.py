@@ -61,8 +61,9 @@ def show(browser, tmp_path):
         return report
 
     yield show
-    assert browser.problems == []
-    assert browser.requests == [path.as_uri()]
+    if path.exists():  # A skipped test opens none.
+        assert browser.problems == []
+        assert browser.requests == [path.as_uri()]
 
 
 def blocked_run(path, name="late", site="train.py:7", phase="load"):
