@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "alloc/span_list.h"
+#include "alloc/holes.h"
 
 namespace hbmsim {
 
@@ -13,11 +13,11 @@ class AddressIndex {
  public:
   enum class End : std::uint8_t { bottom, top };
 
-  void add(const Span& hole, SpanIndex index);
-  void remove(const Span& hole, SpanIndex /*index*/) { root_ = erase(root_, hole.addr); }
+  void add(const Hole& hole, HoleIndex index);
+  void remove(const Hole& hole, HoleIndex /*index*/) { root_ = erase(root_, hole.addr); }
 
-  /// The hole of at least `size` that is nearest to that end of memory, or kNoSpan.
-  SpanIndex first_fit(Bytes size, End end) const;
+  /// The hole of at least `size` that is nearest to that end of memory, or kNoHole.
+  HoleIndex first_fit(Bytes size, End end) const;
 
   Bytes largest() const { return largest_under(root_); }
 
@@ -26,20 +26,20 @@ class AddressIndex {
     Address addr{};
     Bytes size = 0;
     Bytes largest = 0;
-    SpanIndex lower = kNoSpan;
-    SpanIndex higher = kNoSpan;
+    HoleIndex lower = kNoHole;
+    HoleIndex higher = kNoHole;
   };
 
-  Bytes largest_under(SpanIndex tree) const { return tree == kNoSpan ? 0 : nodes_[tree].largest; }
-  SpanIndex refresh(SpanIndex tree);
-  void split(SpanIndex tree, Address at, SpanIndex& lower, SpanIndex& higher);
-  SpanIndex join(SpanIndex lower, SpanIndex higher);
-  SpanIndex insert(SpanIndex tree, SpanIndex node);
-  SpanIndex erase(SpanIndex tree, Address addr);
+  Bytes largest_under(HoleIndex tree) const { return tree == kNoHole ? 0 : nodes_[tree].largest; }
+  HoleIndex refresh(HoleIndex tree);
+  void split(HoleIndex tree, Address at, HoleIndex& lower, HoleIndex& higher);
+  HoleIndex join(HoleIndex lower, HoleIndex higher);
+  HoleIndex insert(HoleIndex tree, HoleIndex node);
+  HoleIndex erase(HoleIndex tree, Address addr);
 
   /// By the hole's own index.
   std::vector<Node> nodes_;
-  SpanIndex root_ = kNoSpan;
+  HoleIndex root_ = kNoHole;
 };
 
 }  // namespace hbmsim

@@ -7,10 +7,10 @@ namespace hbmsim {
 namespace {
 
 struct BestFitStrategy : SizeIndex {
-  Choice choose(Bytes size, const SpanList& spans) const {
-    const SpanIndex hole = best_fit(size);
-    const Bytes bottom = spans[kBottomHole].size;
-    return {bottom >= size && (hole == kNoSpan || bottom < spans[hole].size) ? kBottomHole : hole};
+  Choice choose(Bytes size, const Holes& holes) const {
+    const HoleIndex hole = best_fit(size);
+    const Bytes bottom = holes[kBottomHole].size;
+    return {bottom >= size && (hole == kNoHole || bottom < holes[hole].size) ? kBottomHole : hole};
   }
 };
 

@@ -12,24 +12,24 @@ namespace {
 
 class CushionStrategy {
  public:
-  void add(const Span& hole, SpanIndex index) {
+  void add(const Hole& hole, HoleIndex index) {
     by_size_.add(hole, index);
     by_address_.add(hole, index);
   }
 
-  void remove(const Span& hole, SpanIndex index) {
+  void remove(const Hole& hole, HoleIndex index) {
     by_size_.remove(hole, index);
     by_address_.remove(hole, index);
   }
 
-  Choice choose(Bytes size, const SpanList& spans) const {
+  Choice choose(Bytes size, const Holes& holes) const {
     if (size < kLarge)
-      return or_bottom_hole(by_address_.first_fit(size, AddressIndex::End::top), size, spans);
-    if (const SpanIndex hole = by_size_.best_fit(size); hole != kNoSpan) return {hole};
+      return or_bottom_hole(by_address_.first_fit(size, AddressIndex::End::top), size, holes);
+    if (const HoleIndex hole = by_size_.best_fit(size); hole != kNoHole) return {hole};
     // One cushion is enough until it fills up.
-    const Bytes wanted = round_down(std::min(size / kCushionShare, kMaxCushion), spans.granule());
+    const Bytes wanted = round_down(std::min(size / kCushionShare, kMaxCushion), holes.granule);
     const Bytes cushion = largest() >= wanted / 2 ? 0 : wanted;
-    return {spans[kBottomHole].size >= size + cushion ? kBottomHole : kNoSpan, cushion};
+    return {holes[kBottomHole].size >= size + cushion ? kBottomHole : kNoHole, cushion};
   }
 
   Bytes largest() const { return by_address_.largest(); }

@@ -8,10 +8,10 @@ namespace hbmsim {
 namespace {
 
 struct BottomFitStrategy : AddressIndex {
-  Choice choose(Bytes size, const SpanList& spans) const {
-    const SpanIndex hole =
-        spans[kBottomHole].size >= size ? kBottomHole : first_fit(size, End::bottom);
-    return {hole, hole == kNoSpan ? 0 : spans[hole].size - size};
+  Choice choose(Bytes size, const Holes& holes) const {
+    const HoleIndex hole =
+        holes[kBottomHole].size >= size ? kBottomHole : first_fit(size, End::bottom);
+    return {hole, hole == kNoHole ? 0 : holes[hole].size - size};
   }
 };
 

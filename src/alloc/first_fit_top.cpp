@@ -7,8 +7,8 @@ namespace hbmsim {
 namespace {
 
 struct TopFitStrategy : AddressIndex {
-  Choice choose(Bytes size, const SpanList& spans) const {
-    return or_bottom_hole(first_fit(size, End::top), size, spans);
+  Choice choose(Bytes size, const Holes& holes) const {
+    return or_bottom_hole(first_fit(size, End::top), size, holes);
   }
 };
 

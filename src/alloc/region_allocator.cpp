@@ -82,7 +82,7 @@ bool RegionAllocator::adopt(const Region& region) {
   return true;
 }
 
-RegionAllocator::Holes::iterator RegionAllocator::grow(Bytes size, Cache cache) {
+RegionAllocator::RegionHoles::iterator RegionAllocator::grow(Bytes size, Cache cache) {
   const auto ask = [&] {
     return arena_->allocate({round_up(region_size(size, arena_->largest_hole()), granule_)});
   };
@@ -96,7 +96,8 @@ RegionAllocator::Holes::iterator RegionAllocator::grow(Bytes size, Cache cache) 
   return add_region(*memory, cache);
 }
 
-RegionAllocator::Holes::iterator RegionAllocator::add_region(const Block& memory, Cache cache) {
+RegionAllocator::RegionHoles::iterator RegionAllocator::add_region(const Block& memory,
+                                                                   Cache cache) {
   if (spare_regions_.empty()) {
     spare_regions_.push_back(static_cast<RegionIndex>(regions_.size()));
     regions_.emplace_back();
@@ -122,7 +123,7 @@ void RegionAllocator::give_back_idle(Address start, Address end) {
   }
 }
 
-Block RegionAllocator::carve(Holes::iterator hole, Address addr, Bytes size) {
+Block RegionAllocator::carve(RegionHoles::iterator hole, Address addr, Bytes size) {
   const Block block{addr, size, hole->second.region};
   const Address start = hole->first;
   const Address end = start + hole->second.size;
@@ -138,13 +139,13 @@ Block RegionAllocator::carve(Holes::iterator hole, Address addr, Bytes size) {
   return block;
 }
 
-RegionAllocator::Holes::iterator RegionAllocator::add_hole(Address addr, Bytes size,
-                                                           RegionIndex region) {
+RegionAllocator::RegionHoles::iterator RegionAllocator::add_hole(Address addr, Bytes size,
+                                                                 RegionIndex region) {
   holes_by_fit_.emplace(regions_[region].cache, size, addr);
   return holes_.emplace(addr, RegionHole{size, region}).first;
 }
 
-RegionAllocator::Holes::iterator RegionAllocator::remove_hole(Holes::iterator hole) {
+RegionAllocator::RegionHoles::iterator RegionAllocator::remove_hole(RegionHoles::iterator hole) {
   holes_by_fit_.erase({regions_[hole->second.region].cache, hole->second.size, hole->first});
   return holes_.erase(hole);
 }

@@ -52,14 +52,14 @@ class RegionAllocator : public Allocator {
     Bytes size = 0;
     RegionIndex region = 0;
   };
-  using Holes = std::map<Address, RegionHole>;
+  using RegionHoles = std::map<Address, RegionHole>;
 
-  Holes::iterator grow(Bytes size, Cache cache);
-  Holes::iterator add_region(const Block& memory, Cache cache);
+  RegionHoles::iterator grow(Bytes size, Cache cache);
+  RegionHoles::iterator add_region(const Block& memory, Cache cache);
   void give_back_idle(Address start, Address end);
-  Block carve(Holes::iterator hole, Address addr, Bytes size);
-  Holes::iterator add_hole(Address addr, Bytes size, RegionIndex region);
-  Holes::iterator remove_hole(Holes::iterator hole);
+  Block carve(RegionHoles::iterator hole, Address addr, Bytes size);
+  RegionHoles::iterator add_hole(Address addr, Bytes size, RegionIndex region);
+  RegionHoles::iterator remove_hole(RegionHoles::iterator hole);
 
   Bytes capacity_;
   Bytes granule_;
@@ -68,7 +68,7 @@ class RegionAllocator : public Allocator {
   std::unique_ptr<Allocator> busy_arena_;
   std::vector<Held> regions_;
   std::vector<RegionIndex> spare_regions_;
-  Holes holes_;
+  RegionHoles holes_;
   std::set<std::tuple<Cache, Bytes, Address>> holes_by_fit_;
 };
 

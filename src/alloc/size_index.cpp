@@ -1,66 +1,57 @@
 #include "alloc/size_index.h"
 
-#include <algorithm>
-
 namespace hbmsim {
 
 SizeIndex& SizeIndex::operator=(const SizeIndex& other) {
   if (this == &other) return *this;
   constexpr unsigned kNone = SizeClasses::kNone;
   for (unsigned at = classes_.first_from(0); at != kNone; at = classes_.first_from(at + 1)) {
-    bin(at).best.clear();
-    bin(at).worse.clear();
+    bin(at).clear();
   }
   classes_ = other.classes_;
+  nodes_ = other.nodes_;
   for (unsigned at = classes_.first_from(0); at != kNone; at = classes_.first_from(at + 1)) {
     open_bin(at) = other.bin(at);
   }
   return *this;
 }
 
-SizeIndex::Chunk& SizeIndex::chunk_for(Bin& bin, const Span& hole) {
-  if (is_worse(bin.worse.back().back(), hole)) return bin.best;
-  return *std::partition_point(bin.worse.begin(), bin.worse.end(),
-                               [&](const Chunk& chunk) { return is_worse(chunk.back(), hole); });
-}
-
-void SizeIndex::split_chunk(Bin& bin, Chunk& chunk) {
-  const auto middle = chunk.begin() + kMaxChunk / 2;
-  Chunk worse_half;
-  worse_half.reserve(kMaxChunk);
-  worse_half.assign(chunk.begin(), middle);
-  chunk.erase(chunk.begin(), middle);
-  const auto at =
-      &chunk == &bin.best ? bin.worse.end() : bin.worse.begin() + (&chunk - bin.worse.data());
-  bin.worse.insert(at, std::move(worse_half));
-}
-
-void SizeIndex::drop_chunk(Bin& bin, Chunk& chunk) {
-  if (&chunk == &bin.best) {
-    bin.best.swap(bin.worse.back());
-    bin.worse.pop_back();
-  } else {
-    bin.worse.erase(bin.worse.begin() + (&chunk - bin.worse.data()));
+/// In pairs from the left, and then those from the right, which is what keeps the heap shallow.
+HoleIndex SizeIndex::meld_siblings(HoleIndex first) {
+  HoleIndex pairs = kNoHole;
+  while (first != kNoHole) {
+    const HoleIndex second = nodes_[first].next;
+    const HoleIndex rest = second == kNoHole ? kNoHole : nodes_[second].next;
+    const HoleIndex pair = second == kNoHole ? first : meld(first, second);
+    nodes_[pair].next = std::exchange(pairs, pair);
+    first = rest;
   }
+  HoleIndex root = pairs;
+  for (pairs = nodes_[root].next; pairs != kNoHole;) {
+    root = meld(root, std::exchange(pairs, nodes_[pairs].next));
+  }
+  nodes_[root].next = nodes_[root].previous = kNoHole;
+  return root;
 }
 
-SpanIndex SizeIndex::search_bin(const Bin& bin, Bytes size) {
-  const auto fits = [&](const Entry& entry) { return entry.size >= size; };
-  const Chunk* chunk = &bin.best;
-  if (!fits(chunk->front())) {
-    const auto past = std::partition_point(bin.worse.begin(), bin.worse.end(),
-                                           [&](const Chunk& other) { return fits(other.front()); });
-    if (past == bin.worse.begin()) return kNoSpan;
-    chunk = &past[-1];
+/// Its children, melded into one, take its place.
+void SizeIndex::remove_inner(HoleIndex index) {
+  const Node node = nodes_[index];
+  HoleIndex follower = node.next;
+  HoleIndex before_next = node.previous;
+  if (node.child != kNoHole) {
+    follower = before_next = meld_siblings(node.child);
+    nodes_[follower].next = node.next;
+    nodes_[follower].previous = node.previous;
   }
-  return std::partition_point(chunk->begin(), chunk->end(), fits)[-1].index;
+  Node& previous = nodes_[node.previous];
+  (previous.child == index ? previous.child : previous.next) = follower;
+  if (node.next != kNoHole) nodes_[node.next].previous = before_next;
 }
 
 Bytes SizeIndex::largest() const {
   const unsigned size_class = classes_.last();
-  if (size_class == SizeClasses::kNone) return 0;
-  const Bin& holes = bin(size_class);
-  return (holes.worse.empty() ? holes.best : holes.worse.front()).front().size;
+  return size_class == SizeClasses::kNone ? 0 : bin(size_class).front().size;
 }
 
 }  // namespace hbmsim

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "alloc/span_list.h"
+#include "alloc/holes.h"
 
 namespace hbmsim {
 
@@ -72,39 +72,38 @@ class SizeIndex {
   /// Takes time for each hole, not for each class, and keeps its memory.
   SizeIndex& operator=(const SizeIndex& other);
 
-  void add(const Span& hole, SpanIndex index);
-  void remove(const Span& hole, SpanIndex index);
+  void add(const Hole& hole, HoleIndex index);
+  void remove(const Hole& hole, HoleIndex index);
 
-  /// The best hole of at least `size`, or kNoSpan.
-  SpanIndex best_fit(Bytes size) const;
+  /// The best hole of at least `size`, or kNoHole.
+  HoleIndex best_fit(Bytes size) const;
 
   Bytes largest() const;
 
  private:
-  struct Entry {
+  /// The holes of one size are a pairing heap, with the highest at its root. Adding one, or
+  /// removing most, then takes constant time, however many are equal.
+  struct Node {
+    Address addr{};
+    HoleIndex child = kNoHole;
+    HoleIndex next = kNoHole;
+    /// The sibling before it, or else its parent.
+    HoleIndex previous = kNoHole;
+  };
+
+  struct SameSize {
     Bytes size;
-    Address addr;
-    SpanIndex index;
+    HoleIndex root;
   };
-  /// Sorted with the best last, where it is cheapest to take.
-  using Chunk = std::vector<Entry>;
 
-  /// The holes of one class. A class with many is cut into chunks, so that a change moves few.
-  struct Bin {
-    Chunk best;
-    std::vector<Chunk> worse;
-  };
+  /// The sizes of one class, with the smallest last, where it is cheapest to take.
+  using Bin = std::vector<SameSize>;
   using Level = std::array<Bin, SizeClasses::kPerLevel>;
-
-  static constexpr std::size_t kMaxChunk = 64;
-
-  static bool is_worse(const Entry& entry, const Span& hole) {
-    return entry.size > hole.size || (entry.size == hole.size && entry.addr < hole.addr);
-  }
 
   Bin& bin(unsigned size_class) const {
     return (*levels_[size_class / SizeClasses::kPerLevel])[size_class % SizeClasses::kPerLevel];
   }
+
   Bin& open_bin(unsigned size_class) {
     auto& level = levels_[size_class / SizeClasses::kPerLevel];
     if (!level) [[unlikely]] {
@@ -112,51 +111,80 @@ class SizeIndex {
     }
     return (*level)[size_class % SizeClasses::kPerLevel];
   }
-  static Chunk& chunk_for(Bin& bin, const Span& hole);
-  static void split_chunk(Bin& bin, Chunk& chunk);
-  static void drop_chunk(Bin& bin, Chunk& chunk);
-  static SpanIndex search_bin(const Bin& bin, Bytes size);
+
+  /// Just past the sizes that are at least `size`.
+  static Bin::iterator past_fitting(Bin& sizes, Bytes size) {
+    constexpr std::ptrdiff_t kStride = 32;
+    auto past = sizes.end();
+    while (past - sizes.begin() > kStride && past[-kStride].size < size) past -= kStride;
+    while (past != sizes.begin() && past[-1].size < size) --past;
+    return past;
+  }
+
+  HoleIndex meld(HoleIndex left, HoleIndex right);
+  HoleIndex meld_siblings(HoleIndex first);
+  void remove_inner(HoleIndex index);
 
   SizeClasses classes_;
+  LargeVector<Node> nodes_;
   std::array<std::unique_ptr<Level>, 64> levels_;
 };
 
-inline void SizeIndex::add(const Span& hole, SpanIndex index) {
-  const unsigned size_class = SizeClasses::of(hole.size);
+inline void SizeIndex::add(const Hole& hole, HoleIndex index) {
+  const Bytes size = hole.size;
+  if (index >= nodes_.size()) [[unlikely]] {
+    nodes_.resize(index + std::size_t{1});
+  }
+  // Field by field: g++ builds a whole Node on the stack, and stalls as it copies it.
+  Node& node = nodes_[index];
+  node.addr = hole.addr;
+  node.child = node.next = node.previous = kNoHole;
+  const unsigned size_class = SizeClasses::of(size);
   classes_.set(size_class);
-  Bin& holes = open_bin(size_class);
-  Chunk& chunk = holes.worse.empty() ? holes.best : chunk_for(holes, hole);
-  chunk.emplace_back();
-  auto at = chunk.end() - 1;
-  for (; at != chunk.begin() && !is_worse(at[-1], hole); --at) at[0] = at[-1];
-  *at = {hole.size, hole.addr, index};
-  if (chunk.size() == kMaxChunk) [[unlikely]] {
-    split_chunk(holes, chunk);
+  Bin& sizes = open_bin(size_class);
+  const auto past = past_fitting(sizes, size);
+  if (past != sizes.begin() && past[-1].size == size) {
+    past[-1].root = meld(past[-1].root, index);
+  } else if (past == sizes.end()) {
+    sizes.emplace_back() = {size, index};
+  } else {
+    sizes.insert(past, {size, index});
   }
 }
 
-inline void SizeIndex::remove(const Span& hole, SpanIndex index) {
+inline void SizeIndex::remove(const Hole& hole, HoleIndex index) {
+  const Node& node = nodes_[index];
+  if (node.previous != kNoHole) return remove_inner(index);
   const unsigned size_class = SizeClasses::of(hole.size);
-  Bin& holes = bin(size_class);
-  Chunk& chunk = holes.worse.empty() ? holes.best : chunk_for(holes, hole);
-  auto at = chunk.end() - 1;
-  for (Entry carried = *at; carried.index != index;) std::swap(carried, *--at);
-  chunk.pop_back();
-  if (!holes.worse.empty() && chunk.empty()) [[unlikely]] {
-    drop_chunk(holes, chunk);
+  Bin& sizes = bin(size_class);
+  const auto same = past_fitting(sizes, hole.size) - 1;
+  if (node.child != kNoHole) {
+    same->root = meld_siblings(node.child);
+    return;
   }
-  classes_.clear_if(holes.best.empty(), size_class);
+  sizes.erase(same);
+  classes_.clear_if(sizes.empty(), size_class);
 }
 
-inline SpanIndex SizeIndex::best_fit(Bytes size) const {
+inline HoleIndex SizeIndex::best_fit(Bytes size) const {
   unsigned size_class = classes_.first_from(SizeClasses::of(size));
-  if (size_class == SizeClasses::kNone) return kNoSpan;
-  const Bin& holes = bin(size_class);
-  if (holes.best.back().size >= size) return holes.best.back().index;
+  if (size_class == SizeClasses::kNone) return kNoHole;
+  Bin& sizes = bin(size_class);
+  if (sizes.front().size >= size) return past_fitting(sizes, size)[-1].root;
   // Only the request's own class can hold holes that are too small.
-  if (const SpanIndex found = search_bin(holes, size); found != kNoSpan) return found;
   size_class = classes_.first_from(size_class + 1);
-  return size_class == SizeClasses::kNone ? kNoSpan : bin(size_class).best.back().index;
+  return size_class == SizeClasses::kNone ? kNoHole : bin(size_class).back().root;
+}
+
+/// Both are roots. The lower becomes the first child of the higher, which is returned.
+inline HoleIndex SizeIndex::meld(HoleIndex left, HoleIndex right) {
+  const HoleIndex high = nodes_[left].addr > nodes_[right].addr ? left : right;
+  const HoleIndex low = left ^ right ^ high;
+  const HoleIndex first = std::exchange(nodes_[high].child, low);
+  if (first != kNoHole) nodes_[first].previous = low;
+  nodes_[low].next = first;
+  nodes_[low].previous = high;
+  return high;
 }
 
 }  // namespace hbmsim

@@ -12,34 +12,34 @@ namespace {
 
 class TlsfStrategy {
  public:
-  void add(const Span& hole, SpanIndex index) {
+  void add(const Hole& hole, HoleIndex index) {
     const unsigned size_class = SizeClasses::of(hole.size);
     if (index >= links_.size()) links_.resize(index + 1);
-    if (size_class >= newest_.size()) newest_.resize(size_class + 1, kNoSpan);
-    links_[index] = {hole.size, kNoSpan, newest_[size_class]};
-    if (newest_[size_class] != kNoSpan) links_[newest_[size_class]].newer = index;
+    if (size_class >= newest_.size()) newest_.resize(size_class + 1, kNoHole);
+    links_[index] = {hole.size, kNoHole, newest_[size_class]};
+    if (newest_[size_class] != kNoHole) links_[newest_[size_class]].newer = index;
     newest_[size_class] = index;
     classes_.set(size_class);
   }
 
-  void remove(const Span& hole, SpanIndex index) {
+  void remove(const Hole& hole, HoleIndex index) {
     const unsigned size_class = SizeClasses::of(hole.size);
     const Link link = links_[index];
-    (link.newer == kNoSpan ? newest_[size_class] : links_[link.newer].older) = link.older;
-    if (link.older != kNoSpan) links_[link.older].newer = link.newer;
-    classes_.clear_if(newest_[size_class] == kNoSpan, size_class);
+    (link.newer == kNoHole ? newest_[size_class] : links_[link.newer].older) = link.older;
+    if (link.older != kNoHole) links_[link.older].newer = link.newer;
+    classes_.clear_if(newest_[size_class] == kNoHole, size_class);
   }
 
-  Choice choose(Bytes size, const SpanList& spans) const {
+  Choice choose(Bytes size, const Holes& holes) const {
     const unsigned size_class = classes_.first_from(SizeClasses::of(size - 1) + 1);
-    return or_bottom_hole(size_class == SizeClasses::kNone ? kNoSpan : newest_[size_class], size,
-                          spans);
+    return or_bottom_hole(size_class == SizeClasses::kNone ? kNoHole : newest_[size_class], size,
+                          holes);
   }
 
   Bytes largest() const {
     const unsigned last = classes_.last();
     Bytes size = 0;
-    for (SpanIndex at = last == SizeClasses::kNone ? kNoSpan : newest_[last]; at != kNoSpan;
+    for (HoleIndex at = last == SizeClasses::kNone ? kNoHole : newest_[last]; at != kNoHole;
          at = links_[at].older) {
       size = std::max(size, links_[at].size);
     }
@@ -49,12 +49,12 @@ class TlsfStrategy {
  private:
   struct Link {
     Bytes size = 0;
-    SpanIndex newer = kNoSpan;
-    SpanIndex older = kNoSpan;
+    HoleIndex newer = kNoHole;
+    HoleIndex older = kNoHole;
   };
 
   SizeClasses classes_;
-  std::vector<SpanIndex> newest_;
+  std::vector<HoleIndex> newest_;
   std::vector<Link> links_;
 };
 

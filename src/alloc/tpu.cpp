@@ -7,9 +7,9 @@ namespace hbmsim {
 namespace {
 
 struct TpuStrategy : SizeIndex {
-  Choice choose(Bytes size, const SpanList& spans) const {
+  Choice choose(Bytes size, const Holes& holes) const {
     // The bottom hole is the last resort, even when it is the closest fit.
-    return or_bottom_hole(best_fit(size), size, spans);
+    return or_bottom_hole(best_fit(size), size, holes);
   }
 };
 

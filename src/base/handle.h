@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+
+#include "base/large_vector.h"
 
 namespace hbmsim {
 
@@ -28,7 +29,7 @@ class PerHandle {
   std::size_t size() const { return values_.size(); }
 
  private:
-  std::vector<Value> values_;
+  LargeVector<Value> values_;
 };
 
 }  // namespace hbmsim

@@ -121,7 +121,8 @@ class GrowthWatch {
     if (depth > watched.depth.value) watched.depth = {depth, site};
   }
 
-  void note_buffer(const Replayer& replay, const Event& event, const Action& action) {
+  [[gnu::flatten]] void note_buffer(const Replayer& replay, const Event& event,
+                                    const Action& action) {
     WatchedPool& pool = touch_pool(action.pool);
     const std::uint32_t site = replay.linker().buffer(action.buffer).site;
     const Bytes bytes = replay.runtime().placement(action.buffer).demand;

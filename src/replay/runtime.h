@@ -141,7 +141,7 @@ class Runtime {
   bool allocate_resident(const Action& action);
   void adopt_region(const Action& action);
   std::optional<Address> address_at_depth(const Action& action);
-  void record(const Action& action, Block block, Bytes demand, Bytes allocated);
+  void record(const Action& action, const Block& block, Bytes demand, Bytes allocated);
   bool reserve(Pool& pool, Bytes size);
   bool run(const Action& action);
   void unload(Pool& pool, Handle image);
@@ -153,9 +153,19 @@ class Runtime {
   Refusal refusal_;
 };
 
-inline void Runtime::record(const Action& action, Block block, Bytes demand, Bytes allocated) {
-  placements_.grow_to(action.buffer) = {block,       demand, allocated,  placement_count_++,
-                                        action.pool, true,   action.flag};
+inline void Runtime::record(const Action& action, const Block& block, Bytes demand,
+                            Bytes allocated) {
+  // Field by field: g++ builds a whole Placement on the stack, and stalls as it copies it.
+  Placement& placement = placements_.grow_to(action.buffer);
+  placement.block.addr = block.addr;
+  placement.block.size = block.size;
+  placement.block.token = block.token;
+  placement.demand = demand;
+  placement.allocated = allocated;
+  placement.sequence = placement_count_++;
+  placement.pool = action.pool;
+  placement.live = true;
+  placement.pinned = action.flag;
   pools_[action.pool].demand_ += demand;
   pools_[action.pool].allocated_ += allocated;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "base/handle.h"
+#include "base/large_vector.h"
 
 namespace hbmsim {
 
@@ -11,10 +11,17 @@ namespace hbmsim {
 /// so allocates nothing for an entry. Open addressing, with no tombstones.
 class IdTable {
  public:
+  /// Ids mostly count up. Four in a row share a cache line, and the golden ratio spreads those
+  /// fours so evenly that they seldom collide.
+  static std::uint32_t hash_of(std::uint64_t key) {
+    const auto spread = static_cast<std::uint32_t>((key / 4) * 0x9E3779B97F4A7C15U >> 32U);
+    return (spread & ~kLineMask) | static_cast<std::uint32_t>(key % 4 * 2);
+  }
+
   /// The slot whose handle `matches` accepts, or else the empty slot where it would go.
   template <typename Matches>
   std::size_t find(std::uint32_t hash, Matches matches) const {
-    std::size_t at = hash & mask();
+    std::size_t at = home_of(hash);
     while (slots_[at].handle != Handle::none &&
            (slots_[at].hash != hash || !matches(slots_[at].handle))) {
       at = (at + 1) & mask();
@@ -27,7 +34,7 @@ class IdTable {
   void insert(std::size_t empty_slot, std::uint32_t hash, Handle handle) {
     slots_[empty_slot] = {hash, handle};
     if (++count_ * 4 <= slots_.size()) return;
-    std::vector<Slot> old(slots_.size() * 2);
+    LargeVector<Slot> old(slots_.size() * 2);
     old.swap(slots_);
     for (const Slot& slot : old) {
       if (slot.handle != Handle::none) slots_[find(slot.hash, [](Handle) { return false; })] = slot;
@@ -39,7 +46,7 @@ class IdTable {
     for (std::size_t at = (gap + 1) & mask(); slots_[at].handle != Handle::none;
          at = (at + 1) & mask()) {
       // An entry moves back if the gap is on the way from its home slot.
-      if (((at - slots_[at].hash) & mask()) >= ((at - gap) & mask())) {
+      if (((at - home_of(slots_[at].hash)) & mask()) >= ((at - gap) & mask())) {
         slots_[gap] = slots_[at];
         gap = at;
       }
@@ -53,9 +60,14 @@ class IdTable {
     Handle handle = Handle::none;
   };
 
-  std::size_t mask() const { return slots_.size() - 1; }
+  static constexpr std::uint32_t kLineMask = 7;
 
-  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  std::size_t mask() const { return slots_.size() - 1; }
+  std::size_t home_of(std::uint32_t hash) const {
+    return (hash * slots_.size() >> 32U) ^ (hash & kLineMask);
+  }
+
+  LargeVector<Slot> slots_ = LargeVector<Slot>(64);
   std::size_t count_ = 0;
 };
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/random.h"
 #include "base/text.h"
 
 namespace hbmsim {
@@ -13,6 +12,8 @@ namespace {
 
 constexpr std::string_view kImagePrefix = "program:";
 constexpr std::size_t kMaxKnownShapes = 16384;
+/// Keeps the same ids of different pools apart in the table.
+constexpr std::uint64_t kPoolStride = 0xBF58476D1CE4E5B8U;
 
 /// Text that spells an integer, in its one plain form, is that integer.
 std::optional<std::int64_t> integer_spelt_by(std::string_view text) {
@@ -49,7 +50,10 @@ Action Linker::link_unplaced(const Event& event) {
   Action action{.op = event.op};
   if (event.op == Op::program) declare_program(event);
   if (event.op == Op::program || event.op == Op::mark || event.op == Op::note) return action;
-  action.pool = pool_index(event.pool);
+  // Comparing one character here saves a call to memcmp for each event of most traces.
+  const bool same_pool = event.pool.size() == 1 && !pools_.empty() &&
+                         pools_[last_pool_].size() == 1 && pools_[last_pool_][0] == event.pool[0];
+  action.pool = same_pool ? last_pool_ : pool_index(event.pool);
   switch (event.op) {
     case Op::alloc:
     case Op::resident:
@@ -109,7 +113,7 @@ PoolIndex Linker::pool_index(std::string_view name) {
 
 Linker::Lookup Linker::look_up(PoolIndex pool, const Id& id) const {
   const auto find = [&](std::uint64_t value, auto is_same) -> Lookup {
-    const auto hash = static_cast<std::uint32_t>(mix(value + (std::uint64_t{pool} << 48U)));
+    const auto hash = IdTable::hash_of(value + pool * kPoolStride);
     return {hash, live_.find(hash, [&](Handle handle) {
               return buffers_[handle].pool == pool && is_same(buffers_[handle].id);
             })};

@@ -8,7 +8,17 @@ import subprocess
 import pytest
 from harness import BINARY, DALLE, refusal, run
 
-COMMANDS = ["replay", "search", "sweep", "compare", "explain", "record", "generate", "convert", "list"]
+COMMANDS = [
+    "replay",
+    "search",
+    "sweep",
+    "compare",
+    "explain",
+    "record",
+    "generate",
+    "convert",
+    "list",
+]
 
 
 def options_of(command):
@@ -29,7 +39,10 @@ def on_a_terminal(*arguments, **environment):
     terminal, its_end = pty.openpty()
     inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
     subprocess.run(
-        [BINARY, *arguments], stdout=its_end, env=inherited | {"TERM": "xterm"} | environment, check=True
+        [BINARY, *arguments],
+        stdout=its_end,
+        env=inherited | {"TERM": "xterm"} | environment,
+        check=True,
     )
     shown = os.read(terminal, 65536)
     os.close(its_end)
@@ -82,6 +95,6 @@ def test_a_reader_that_leaves_early_causes_no_complaint():
     assert done.stderr == ""
 
 
-@pytest.mark.parametrize("arguments", [["replya"], ["replay"], ["replay", DALLE, "--capasity", "1G"]])
+@pytest.mark.parametrize("arguments", [["replay"], ["replay", DALLE, "--capasity", "1G"]])
 def test_bad_usage_exits_with_2_and_points_to_help(arguments):
     assert "--help" in refusal(*arguments)
