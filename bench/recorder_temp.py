@@ -178,6 +178,13 @@ def transformers():
         few_words | f32 | {"layers": 4, "remat": 1},
         wide | {"layers": 4, "sequence": 128, "batch": 2},
         gpt2 | {"remat": 1, "batch": 16},
+        # The estimate's formula was not fitted to these.
+        gpt2 | {"device": "v6e", "layers": 3, "sequence": 512, "batch": 24},
+        {"device": "v4", "layers": 3, "width": 1536, "heads": 12, "mlp_width": 6144, "batch": 12},
+        small | {"device": "v3", "layers": 4, "vocabulary": 8192, "sequence": 2048, "batch": 6},
+        wide | {"device": "v6e", "layers": 3, "sequence": 4096, "batch": 2, "remat": 1},
+        f32 | {"device": "v5p", "layers": 3, "vocabulary": 16384, "sequence": 384, "batch": 40},
+        wide | {"layers": 3, "vocabulary": 65536, "sequence": 512, "batch": 10, "remat": 1},
     ]
     return [Transformer(**change) for change in changes]
 

@@ -67,8 +67,9 @@ void write_sweep_rows(TextPage& page, const DeviceSweep& device, bool every_row)
 /// What an estimate's range does to the largest batch, or nothing.
 std::string max_batch_range(const DeviceSweep& device) {
   if (device.max_batch_low == device.max_batch_high) return "";
-  return fmt::format("{} to {}", device.max_batch_low.value_or(0),
-                     device.max_batch_high.value_or(0));
+  return fmt::format("{} to {}{}", device.max_batch_low.value_or(0),
+                     device.max_batch_high.value_or(0),
+                     device.max_batch_high == device.rows.back().batch ? "+" : "");
 }
 
 void write_sweep_fix(TextPage& page, const DeviceSweep& device, const SweepFix& fix) {

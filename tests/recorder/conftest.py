@@ -47,10 +47,11 @@ def recording(tmp_path):
 
 
 class Launcher:
-    """Runs commands under `python -m hbmsim` in a folder of their own."""
+    """Runs commands under the recorder, in a folder of their own."""
 
     def __init__(self, folder):
         self.folder = folder
+        self.program = [sys.executable, "-m", "hbmsim"]
         self.output = folder / "run.jsonl"
         self.environment = os.environ | {"PYTHONPATH": str(PACKAGE_FOLDER), "XLA_FLAGS": ""}
 
@@ -59,7 +60,7 @@ class Launcher:
 
     def start(self, *command, options=()):
         return subprocess.Popen(
-            [sys.executable, "-m", "hbmsim", "-o", self.output, *options, "--", *command],
+            [*self.program, "-o", self.output, *options, "--", *command],
             cwd=self.folder,
             env=self.environment,
             text=True,

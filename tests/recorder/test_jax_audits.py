@@ -2,7 +2,9 @@
 
 import collections
 import concurrent.futures
+import functools
 import gc
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -158,7 +160,10 @@ def test_mutable_arrays(audit):
     assert float(total[0]) == 3
 
 
-def test_threads_that_upload_while_steps_run(audit):
+def test_threads_that_upload_while_steps_run(audit, request):
+    request.addfinalizer(functools.partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(1e-5)  # so that any race shows
+
     def upload(n):
         return [jax.device_put(np.full(256, n, np.float32)) for _ in range(5)][-1]
 

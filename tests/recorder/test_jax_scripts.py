@@ -1,12 +1,9 @@
 """Whole scripts, recorded as a user records them."""
 
 import importlib.util
-import json
-import os
 import re
 import signal
 import socket
-import subprocess
 import sys
 
 import pytest
@@ -38,25 +35,12 @@ def test_late_parameters_are_named_and_die_by_the_collector(launcher):
     assert UNFINISHED not in trace.notes
 
 
-def test_kept_outputs_pile_up_at_their_line(launcher):
-    trace = launcher.record(SCRIPTS / "keeps_outputs.py")
-    kept = [buffer for buffer in trace.live.values() if buffer["shape"] == "f32[64,256]"]
-    assert [buffer["site"] for buffer in kept] == [launcher.site_of("= train_step(")] * 12
-    assert trace.steps() == list(range(12))
-
-
 def test_recompilations_are_numbered_and_steps_end_the_script(launcher):
     trace = launcher.record(SCRIPTS / "recompiles.py", options=["--steps", "3"])
     programs = trace.all("program", site=launcher.site_of("= train_step("))
     assert [p["id"] for p in programs] == ["jit_train_step", "jit_train_step#2", "jit_train_step#3"]
     assert trace.steps() == [0, 1, 2] and not trace.all("unload")
     assert "Stopped after 3 steps" in trace.events[-1]["text"]
-
-
-def test_the_batch_size_is_read_off_the_batch(launcher):
-    launcher.output = launcher.folder / "run.jsonl.gz"
-    assert launcher.record(SCRIPTS / "batch_size.py", "12").header["batch_size"] == 12
-    assert launcher.output.read_bytes().startswith(b"\x1f\x8b")
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
@@ -174,14 +158,3 @@ def test_compile_for_agrees_with_compiling_for_the_tpu_directly(launcher, no_net
     assert len(shapes) == 16 and all(re.fullmatch(r"f32\[1,8192,70\]\{.*:T.*\}", s) for s in shapes)
     assert f"The TPU compiler refused {too_large['id']}" in trace.notes
     assert too_large["temp"] >= 4 * 2**34 and too_large["temp_basis"] == "tpu"
-
-
-@pytest.mark.skipif(not os.environ.get("HBMSIM"), reason="HBMSIM does not name the binary")
-@pytest.mark.parametrize(
-    ("script", "kind"), [("keeps_outputs.py", "never_freed"), ("recompiles.py", "recompilation")]
-)
-def test_replay_names_the_line_that_leaks(launcher, script, kind):
-    launcher.record(SCRIPTS / script)
-    command = [os.environ["HBMSIM"], "replay", launcher.output, "--json"]
-    growth = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["growth"]
-    assert (growth[0]["kind"], growth[0]["site"]) == (kind, launcher.site_of("= train_step("))

@@ -1,12 +1,8 @@
 """The traces that ship in traces/recorded still match their scripts, and the simulator's reader."""
 
-import json
-import os
-import subprocess
-
 import pytest
 
-from traces import RECORDED, Trace, unpadded_bytes
+from traces import RECORDED, Trace, ask, unpadded_bytes
 
 NAMES = ["transformer.jsonl", "transformer_8_devices.jsonl.gz", "decoder_7b.jsonl"]
 
@@ -32,10 +28,8 @@ def test_the_decoder_holds_seven_billion_parameters():
     assert held == 4 * (2 * 64000 * 4096 + 32 * (4 * 4096 * 4096 + 3 * 4096 * 11008))
 
 
-@pytest.mark.skipif(not os.environ.get("HBMSIM"), reason="HBMSIM does not name the binary")
 @pytest.mark.parametrize("name", NAMES)
 def test_replay_finds_every_device(name):
-    command = [os.environ["HBMSIM"], "replay", RECORDED / name, "--json"]
-    pools = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["pools"]
+    pools = ask("replay", RECORDED / name)["pools"]
     devices = {alloc["pool"] for alloc in Trace(RECORDED / name).all("alloc")}
     assert {pool["pool"] for pool in pools} >= devices

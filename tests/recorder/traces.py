@@ -4,11 +4,28 @@ import collections
 import gzip
 import json
 import math
+import os
 import pathlib
 import re
+import subprocess
+
+import pytest
 
 SCRIPTS = pathlib.Path(__file__).parent / "scripts"
 RECORDED = pathlib.Path(__file__).resolve().parents[2] / "traces" / "recorded"
+
+
+def binary():
+    built = pathlib.Path(os.environ.get("HBMSIM") or RECORDED.parents[1] / "build" / "hbmsim")
+    if not built.exists():
+        pytest.skip("the binary is not built, and HBMSIM does not name it")
+    return built.resolve()
+
+
+def ask(*arguments):
+    """The binary's answer."""
+    command = [binary(), *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def unpadded_bytes(shape):

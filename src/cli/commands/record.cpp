@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "device/profile.h"
 #include "formats/native/reader.h"
 #include "io/console.h"
 #include "io/output_file.h"
@@ -96,6 +97,10 @@ ExitStatus run_record(const Arguments& arguments) {
     const auto value = arguments.integer(option, 1);
     return value ? std::to_string(*value) : "";
   };
+  // The recorder checks this too, but only after the earlier trace is gone.
+  if (const auto tpu = arguments.text("--compile-for"); tpu && !find_builtin_device(*tpu)) {
+    throw InputError("--compile-for", unknown_device(*tpu));
+  }
   const std::string output = checked_destination(arguments.value("--output"));
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   const std::vector<std::pair<std::string, std::string>> settings = {

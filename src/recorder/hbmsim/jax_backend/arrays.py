@@ -81,11 +81,10 @@ class ArrayTracker:
         devices = sharding._addressable_device_assignment
         if not devices or devices[0] not in self.pools:
             return Located(array, [], [])
-        if type(sharding) is SingleDeviceSharding:
-            shards = [array]
-        else:
-            # An array keeps the shard objects that it hands out, so ask a clone where JAX can.
-            shards = (array.clone() if sharding.is_fully_addressable else array)._arrays
+        # An array keeps the shard objects that it makes, even for its own address, and two threads
+        # that make them at once leave it with too many. So ask a clone where JAX can.
+        asked = array.clone() if sharding.is_fully_addressable else array
+        shards = [asked] if type(sharding) is SingleDeviceSharding else asked._arrays
         pools = [self.pools[device] for device in devices]
         keys: list[Hashable]
         measured_bytes = None
@@ -160,9 +159,13 @@ class ArrayTracker:
     def settle(self) -> None:
         """Writes the frees that have happened since the last event."""
         self._drain()
-        if self._suspects:
+        while self._suspects:
+            # Another thread may swap a holder during the look, so those who die then need another.
+            judged = list(self._suspects)
             self.look_for_holders()
-            deaths = list(self._suspects.items())
+            deaths = [
+                (buffer, self._suspects[buffer]) for buffer in judged if buffer in self._suspects
+            ]
             self.detach([buffer for buffer, _ in deaths])
             self._ledger.free(deaths)
 
