@@ -16,9 +16,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measured_replay import BINARY
+from measure import BINARY, ROOT
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
+sys.path.append(str(ROOT / "tests" / "support"))
 from browser import Browser
 
 LIVE_BUFFERS = 2000

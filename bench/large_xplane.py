@@ -8,9 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measure import ROOT
 from measured_replay import measure_replay
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
+sys.path.append(str(ROOT / "tests" / "support"))
 from xplane_writer import Plane, field, prefix
 
 CAPACITY = 33_550_237_696

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-BINARY = os.environ.get("HBMSIM", str(Path(__file__).resolve().parents[1] / "build" / "hbmsim"))
+from measure import BINARY
 
 
 def read_until_closed(terminal: int) -> bytes:

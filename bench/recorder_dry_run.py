@@ -4,23 +4,22 @@ python bench/recorder_dry_run.py [--compile-for v5e-8]
 """
 
 import os
-import pathlib
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 
-ROOT = pathlib.Path(__file__).resolve().parents[1]
+from measure import ROOT
 
 
-def main():
+def main() -> None:
     script = ROOT / "traces" / "recorded" / "decoder_7b.py"
     environment = os.environ | {"PYTHONPATH": str(ROOT / "src" / "recorder")}
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         record = [sys.executable, "-m", "hbmsim", "-o", f"{folder}/trace.jsonl", "--dry-run"]
-        command = [*record, *sys.argv[1:], "--", sys.executable, script]
+        command = [*record, *sys.argv[1:], "--", sys.executable, str(script)]
         subprocess.run(command, env=environment, check=True)
     peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     print(f"{time.perf_counter() - start:.1f} s, peak resident memory {peak_kib / 1024:.0f} MiB")

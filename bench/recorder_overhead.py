@@ -22,11 +22,11 @@ import hbmsim
 WARM_UP, TIMED = 3, 30
 
 
-def train_step(params, batch):
+def train_step(params: list[jax.Array], batch: jax.Array) -> tuple[list[jax.Array], jax.Array]:
     return [leaf + 1 for leaf in params], batch.sum()
 
 
-def milliseconds_a_step(arrays, devices):
+def milliseconds_a_step(arrays: int, devices: int) -> float:
     split = NamedSharding(Mesh(np.array(jax.devices()[:devices]), "data"), PartitionSpec("data"))
     params = [jax.device_put(np.zeros(64, np.float32), split) for _ in range(arrays)]
     step = jax.jit(train_step, donate_argnums=0)
@@ -39,7 +39,7 @@ def milliseconds_a_step(arrays, devices):
     return 1000 * statistics.median(seconds[WARM_UP:])
 
 
-def main():
+def main() -> None:
     print(f"JAX {jax.__version__}; median of {TIMED} steps, in milliseconds")
     print("donated arrays  devices     plain  recorded  overhead")
     for arrays, devices in ((10, 1), (100, 1), (1000, 1), (100, 8), (1000, 8)):

@@ -10,6 +10,8 @@ import csv
 import math
 import re
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 import recorder_tpu  # isort: skip (it sets the environment that JAX reads on import)
 
@@ -17,7 +19,8 @@ import jax
 import jax.numpy as jnp
 
 DTYPES = {"f32": jnp.float32, "bf16": jnp.bfloat16, "s8": jnp.int8, "pred": jnp.bool_}
-SHAPES = [
+Shape = tuple[int, ...]
+SHAPES: list[Shape] = [
     (),
     *((length,) for length in (1, 100, 129, 257, 513, 1025, 3000, 50257)),
     *((rows, 1000) for rows in (1, 2, 3, 5, 9, 17, 33)),
@@ -31,18 +34,18 @@ SHAPES = [
 LAYOUT = re.compile(r"\w+\[[\d,]*\](\{([\d,]*):T\(([\d,]+)\)[^}]*\})")
 
 
-def padded_elements(shape, minor_to_major, tile):
+def padded_elements(shape: Shape, minor_to_major: list[int], tile: list[int]) -> int:
     sides = [shape[axis] for axis in reversed(minor_to_major)]
     sides = [1] * (len(tile) - len(sides)) + sides
     tile = [1] * (len(sides) - len(tile)) + tile
     return math.prod(-(-side // step) * step for side, step in zip(sides, tile, strict=True))
 
 
-def integers(text):
+def integers(text: str) -> list[int]:
     return [int(word) for word in text.split(",") if word]
 
 
-def measure(device, dtype):
+def measure(device: str, dtype: Any) -> Iterator[tuple[Shape, str, int]]:
     """Yields (shape, layout, bytes) for every shape."""
     arguments = [jax.ShapeDtypeStruct(shape, dtype) for shape in SHAPES]
     compiled = recorder_tpu.compile_on_one_device(device, lambda *_: 0, *arguments)
@@ -57,9 +60,9 @@ def measure(device, dtype):
         sys.exit(f"{device} {dtype}: the layouts give {total} bytes, the compiler {reported}")
 
 
-def main():
+def main() -> None:
     print(recorder_tpu.COMPILER, file=sys.stderr)
-    devices_by_row = {}
+    devices_by_row: dict[tuple[str, str, int], list[str]] = {}
     for name, dtype in DTYPES.items():
         for device in recorder_tpu.TOPOLOGIES:
             for shape, layout, size in measure(device, dtype):

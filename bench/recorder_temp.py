@@ -13,6 +13,8 @@ import dataclasses
 import functools
 import pathlib
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import recorder_tpu  # isort: skip (it sets the environment that JAX reads on import)
 
@@ -22,6 +24,8 @@ import jax.numpy as jnp
 import optax
 
 DTYPES = {"f32": jnp.float32, "bf16": jnp.bfloat16}
+Tree = Any
+Step = Callable[..., tuple[Tree, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +42,8 @@ class Transformer:
     activation_dtype: str = "bf16"
     remat: int = 0
 
-    def parameter_shapes(self):
-        def array(*shape):
+    def parameter_shapes(self) -> Tree:
+        def array(*shape: int) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(shape, DTYPES[self.parameter_dtype])
 
         width = self.width
@@ -53,7 +57,7 @@ class Transformer:
             "head": array(width, self.vocabulary),
         }
 
-    def block(self, weights, x):
+    def block(self, weights: Tree, x: jax.Array) -> jax.Array:
         normed = rms_norm(x, weights["norm1"])
         query, key, value = (
             (normed @ weights[name]).reshape(self.batch, self.sequence, self.heads, -1)
@@ -65,7 +69,7 @@ class Transformer:
         x += jnp.einsum("bhqk,bkhd->bqhd", attention, value).reshape(x.shape) @ weights["out"]
         return x + jax.nn.gelu(rms_norm(x, weights["norm2"]) @ weights["up"]) @ weights["down"]
 
-    def loss(self, parameters, tokens, labels):
+    def loss(self, parameters: Tree, tokens: jax.Array, labels: jax.Array) -> jax.Array:
         weights = jax.tree.map(lambda p: p.astype(DTYPES[self.activation_dtype]), parameters)
         block = jax.checkpoint(self.block) if self.remat else self.block
         x = weights["embed"][tokens]
@@ -73,10 +77,10 @@ class Transformer:
             x = block(layer, x)
         return cross_entropy(rms_norm(x, weights["norm"]) @ weights["head"], labels)
 
-    def step_and_arguments(self):
+    def step_and_arguments(self) -> tuple[Step, tuple[Tree, ...]]:
         optimizer = optax.adam(1e-3)
 
-        def step(parameters, state, tokens, labels):
+        def step(parameters: Tree, state: Tree, tokens: jax.Array, labels: jax.Array) -> Tree:
             loss, gradients = jax.value_and_grad(self.loss)(parameters, tokens, labels)
             updates, state = optimizer.update(gradients, state)
             return optax.apply_updates(parameters, updates), state, loss
@@ -86,20 +90,20 @@ class Transformer:
         return step, (parameters, jax.eval_shape(optimizer.init, parameters), tokens, tokens)
 
 
-def rms_norm(x, scale):
+def rms_norm(x: jax.Array, scale: jax.Array) -> jax.Array:
     return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6) * scale
 
 
-def cross_entropy(logits, labels):
+def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     logits = logits.astype(jnp.float32)
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
 
-class ResNet50Network(nn.Module):
+class ResNet50Network(nn.Module):  # type: ignore[misc]
     dtype: jnp.dtype
 
-    @nn.compact
-    def __call__(self, x):
+    @nn.compact  # type: ignore[untyped-decorator]
+    def __call__(self, x: jax.Array) -> jax.Array:
         conv = functools.partial(nn.Conv, use_bias=False, dtype=self.dtype)
         norm = functools.partial(nn.BatchNorm, use_running_average=False, dtype=self.dtype)
         x = nn.relu(norm()(conv(64, (7, 7), 2)(x)))
@@ -124,12 +128,14 @@ class ResNet50:
     activation_dtype: str
     image_side: int = 224
 
-    def step_and_arguments(self):
+    def step_and_arguments(self) -> tuple[Step, tuple[Tree, ...]]:
         network = ResNet50Network(DTYPES[self.activation_dtype])
         optimizer = optax.sgd(0.1, momentum=0.9)
 
-        def step(parameters, state, statistics, images, labels):
-            def loss_of(parameters):
+        def step(
+            parameters: Tree, state: Tree, statistics: Tree, images: jax.Array, labels: jax.Array
+        ) -> Tree:
+            def loss_of(parameters: Tree) -> tuple[jax.Array, Tree]:
                 variables = {"params": parameters, "batch_stats": statistics}
                 logits, changed = network.apply(variables, images, mutable="batch_stats")
                 return cross_entropy(logits, labels), changed["batch_stats"]
@@ -146,7 +152,7 @@ class ResNet50:
         return step, (variables["params"], state, variables["batch_stats"], images, labels)
 
 
-def transformers():
+def transformers() -> list[Transformer]:
     """One figure at a time is moved from a base model; then come some well-known sizes."""
     small = {"width": 512, "heads": 8, "mlp_width": 2048}
     wide = {"width": 2048, "heads": 16, "mlp_width": 8192}
@@ -154,7 +160,7 @@ def transformers():
     huge = {"device": "v5p", "width": 4096, "heads": 32, "mlp_width": 16384, "sequence": 2048}
     few_words = {"vocabulary": 1024}
     f32 = {"activation_dtype": "f32"}
-    changes = [
+    changes: list[dict[str, Any]] = [
         {},
         *({"batch": batch} for batch in (1, 4, 16)),
         few_words,
@@ -189,7 +195,7 @@ def transformers():
     return [Transformer(**change) for change in changes]
 
 
-def resnets():
+def resnets() -> list[ResNet50]:
     return [
         ResNet50("v3", 128, "f32"),
         ResNet50("v5e", 128, "bf16"),
@@ -197,7 +203,7 @@ def resnets():
     ]
 
 
-def measure(model):
+def measure(model: Transformer | ResNet50) -> dict[str, Any]:
     step, arguments = model.step_and_arguments()
     compiled = recorder_tpu.compile_on_one_device(model.device, step, *arguments, donate=(0, 1))
     sizes = compiled.memory_analysis()
@@ -209,8 +215,11 @@ def measure(model):
     }
 
 
-def main():
-    families = {"transformer": transformers, "resnet50": resnets}
+def main() -> None:
+    families: dict[str, Callable[[], list[Any]]] = {
+        "transformer": transformers,
+        "resnet50": resnets,
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("family", choices=families)
     parser.add_argument("table", type=pathlib.Path)

@@ -6,7 +6,9 @@ import os
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 
+from collections.abc import Callable
 from importlib.metadata import version
+from typing import Any
 
 import jax
 from jax.experimental import topologies
@@ -23,7 +25,9 @@ TOPOLOGIES = {
 COMPILER = f"jax {version('jax')} libtpu {version('libtpu')}"
 
 
-def compile_on_one_device(device, function, *arguments, donate=()):
+def compile_on_one_device(
+    device: str, function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()
+) -> Any:
     """Compiles `function` for one device of a TPU generation; only shapes are needed."""
     # A v4 chip is one device on Cloud TPU, but two unless the compiler is told so.
     chip = {"chip_config_name": "megacore"} if device == "v4" else {}

@@ -71,7 +71,9 @@ def whole_process(folder: Path) -> None:
 
 def scaling(folder: Path) -> None:
     lengths = (EVENTS // 2, EVENTS * 5)
-    traces = [write_workload(folder / f"{events}.jsonl", "step", 2_000, events) for events in lengths]
+    traces = [
+        write_workload(folder / f"{events}.jsonl", "step", 2_000, events) for events in lengths
+    ]
     costs = fastest_in_turns(*([BINARY, "replay", trace, "--json"] for trace in traces))
     print_heading("events", "time", "peak resident memory")
     for events, cost in zip(lengths, costs, strict=True):

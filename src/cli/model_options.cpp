@@ -15,10 +15,11 @@ std::vector<Option> with_model_options(std::vector<Option> own) {
                  .help = "Program sizes from an XLA dump or a log; BATCH:FILE says at which batch",
                  .repeats = true});
   for (const PlanOption& choice : plan_options()) {
-    Option& option = own.emplace_back(
-        Option{"--" + std::string(choice.name), std::string(choice.value), std::string(choice.help)});
+    Option& option = own.emplace_back(Option{"--" + std::string(choice.name),
+                                             std::string(choice.value), std::string(choice.help)});
     if (!contains(choice.value, "|")) continue;
-    for (const std::string_view word : split(choice.value, '|')) option.suggestions.emplace_back(word);
+    for (const std::string_view word : split(choice.value, '|'))
+      option.suggestions.emplace_back(word);
   }
   return own;
 }

@@ -24,9 +24,9 @@ constexpr std::int64_t kLeastUnevenSide = 1024;
 LeafLengths shard_lengths(LeafLengths lengths, const RunPlan& plan) {
   if (!plan.sharded || lengths.empty()) return lengths;
   const auto rank = [&](std::int64_t side) { return std::pair(side % plan.devices == 0, side); };
-  std::int64_t& side = *std::max_element(lengths.begin(), lengths.end(), [&](auto left, auto right) {
-    return rank(left) < rank(right);
-  });
+  std::int64_t& side =
+      *std::max_element(lengths.begin(), lengths.end(),
+                        [&](auto left, auto right) { return rank(left) < rank(right); });
   if (side % plan.devices == 0 || side >= kLeastUnevenSide) {
     side = (side + plan.devices - 1) / plan.devices;
   }
@@ -59,8 +59,9 @@ void add_optimizer_leaves(Leaves& leaves, const Tensor& tensor, const std::strin
   if (plan.optimizer != Optimizer::adafactor) return;
   std::vector<std::size_t> longest(lengths.size());
   std::iota(longest.begin(), longest.end(), 0);
-  std::stable_sort(longest.begin(), longest.end(),
-                   [&](std::size_t left, std::size_t right) { return lengths[left] > lengths[right]; });
+  std::stable_sort(longest.begin(), longest.end(), [&](std::size_t left, std::size_t right) {
+    return lengths[left] > lengths[right];
+  });
   const bool factored = lengths.size() > 1 && lengths[longest[1]] >= kLeastFactoredSide;
   const auto without = [&](std::size_t side) {
     LeafLengths rest = lengths;
@@ -73,7 +74,8 @@ void add_optimizer_leaves(Leaves& leaves, const Tensor& tensor, const std::strin
   add("v_col/", factored ? without(std::min(longest[0], longest[1])) : unused);
 }
 
-std::vector<std::size_t> upload_order(const Model& model, const Leaves& leaves, const RunPlan& plan) {
+std::vector<std::size_t> upload_order(const Model& model, const Leaves& leaves,
+                                      const RunPlan& plan) {
   std::vector<std::size_t> order(leaves.size());
   std::iota(order.begin(), order.end(), 0);
   const auto sort_by = [&](auto precedes) {
@@ -85,13 +87,14 @@ std::vector<std::size_t> upload_order(const Model& model, const Leaves& leaves, 
     case LoadOrder::sorted:
       break;
     case LoadOrder::natural:
-      sort_by([](const Leaf& left, const Leaf& right) { return natural_less(left.name, right.name); });
+      sort_by(
+          [](const Leaf& left, const Leaf& right) { return natural_less(left.name, right.name); });
       break;
     case LoadOrder::file:
       for (std::size_t i = 0; i < order.size(); ++i) {
-        const auto found = std::partition_point(leaves.begin(), leaves.end(), [&](const Leaf& leaf) {
-          return leaf.name < model.tensors[i].name;
-        });
+        const auto found = std::partition_point(
+            leaves.begin(), leaves.end(),
+            [&](const Leaf& leaf) { return leaf.name < model.tensors[i].name; });
         order[i] = static_cast<std::size_t>(found - leaves.begin());
       }
       break;

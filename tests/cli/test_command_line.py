@@ -29,7 +29,8 @@ def completions(*words):
     script = f"""
         source <({BINARY} --completion)
         COMP_WORDS=(hbmsim "$@") COMP_CWORD=$#
-        $(complete -p hbmsim | sed 's/.*-F \\([^ ]*\\).*/\\1/') hbmsim "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
+        function=$(complete -p hbmsim | sed 's/.*-F \\([^ ]*\\).*/\\1/')
+        $function hbmsim "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
         echo "${{COMPREPLY[@]}}"
     """
     return subprocess.check_output(["bash", "-c", script, "bash", *words], text=True).split()

@@ -14,8 +14,9 @@ ExitStatus run_generate(const Arguments& arguments) {
   const Overrides overrides = overrides_from(arguments);
   Model model = load_model(arguments.value("MODEL"));
   TextPairs choices = plan_choices_from(arguments);
-  if (model.defaults.end() == std::find_if(model.defaults.begin(), model.defaults.end(),
-                                           [](const auto& entry) { return entry.first == "batch"; })) {
+  if (model.defaults.end() ==
+      std::find_if(model.defaults.begin(), model.defaults.end(),
+                   [](const auto& entry) { return entry.first == "batch"; })) {
     choices.emplace_back("batch", "1");
   }
   if (const auto batch = arguments.text("--batch")) choices.emplace_back("batch", *batch);
@@ -38,22 +39,23 @@ ExitStatus run_generate(const Arguments& arguments) {
 }  // namespace
 
 Command generate_command() {
-  return {"generate",
-          "What would this model's run look like?",
-          "Writes the trace of a whole run of a model: initialisation, checkpoint load, optimizer\n"
-          "state, training, evaluation and saves. Without -o, it only prints the sizes.",
-          {"hbmsim generate gpt2 --batch 16 --device v5e -o run.jsonl",
-           "hbmsim generate llama-3-8b --dtype float32 --devices 8 --sharding sharded"},
-          with_device_options(with_model_options(
-              {{.name = "MODEL",
-                .value = "FILE",
-                .help = "A name of `hbmsim list models`, a model file, a Hugging Face config.json, "
-                        "a .safetensors file or folder, or a Flax msgpack checkpoint",
-                .required = true},
-               trace_output_option(false, "The trace to write"),
-               json_option(),
-               {"--batch", "N", "Examples on each device in a step (default: the model's, else 1)"}})),
-          run_generate};
+  return {
+      "generate",
+      "What would this model's run look like?",
+      "Writes the trace of a whole run of a model: initialisation, checkpoint load, optimizer\n"
+      "state, training, evaluation and saves. Without -o, it only prints the sizes.",
+      {"hbmsim generate gpt2 --batch 16 --device v5e -o run.jsonl",
+       "hbmsim generate llama-3-8b --dtype float32 --devices 8 --sharding sharded"},
+      with_device_options(with_model_options(
+          {{.name = "MODEL",
+            .value = "FILE",
+            .help = "A name of `hbmsim list models`, a model file, a Hugging Face config.json, "
+                    "a .safetensors file or folder, or a Flax msgpack checkpoint",
+            .required = true},
+           trace_output_option(false, "The trace to write"),
+           json_option(),
+           {"--batch", "N", "Examples on each device in a step (default: the model's, else 1)"}})),
+      run_generate};
 }
 
 }  // namespace hbmsim

@@ -44,7 +44,8 @@ class HubConfigReader {
     if (decoder == kDecoderFamilies.end() && family != "gpt2") {
       throw InputError(fmt::format(
           "the architecture {} is not known; a config can be read for llama, mistral, mixtral, "
-          "qwen2, qwen3, gemma and gpt2. Pass the model's .safetensors file or folder instead (only "
+          "qwen2, qwen3, gemma and gpt2. Pass the model's .safetensors file or folder instead "
+          "(only "
           "headers are read), write a short model file (docs/models.md), or use `hbmsim record`",
           quote(family)));
     }
@@ -74,7 +75,8 @@ class HubConfigReader {
       throw InputError("the key \"model_type\" is missing; add it, such as \"llama\"");
     }
     const auto name = config_["architectures"][0].get<std::string>();
-    return to_lower(name.substr(0, std::min({name.find("For"), name.find("LMHead"), name.find("Model")})));
+    return to_lower(
+        name.substr(0, std::min({name.find("For"), name.find("LMHead"), name.find("Model")})));
   }
 
   std::int64_t length(const char* key, std::optional<std::int64_t> usual = std::nullopt) const {
@@ -121,12 +123,13 @@ class HubConfigReader {
     const std::int64_t layers = length("num_hidden_layers");
     const std::int64_t heads = length("num_attention_heads");
     const std::int64_t vocabulary = length("vocab_size");
-    const std::int64_t head = length("head_dim", family.head_dim > 0 ? family.head_dim : width / heads);
+    const std::int64_t head =
+        length("head_dim", family.head_dim > 0 ? family.head_dim : width / heads);
     if (head == 0) throw InputError("\"num_attention_heads\" is larger than \"hidden_size\"");
     // A null means one for each head, whatever the family's default.
     const bool own_default = family.key_value_heads > 0 && !config_.contains("num_key_value_heads");
-    const std::int64_t key_heads =
-        length("num_key_value_heads", own_default ? std::min(family.key_value_heads, heads) : heads);
+    const std::int64_t key_heads = length(
+        "num_key_value_heads", own_default ? std::min(family.key_value_heads, heads) : heads);
     const bool bias = family.reads_attention_bias && flag("attention_bias", false);
     const bool input_bias = bias || family.name == "qwen2";
 

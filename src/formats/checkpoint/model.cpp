@@ -32,7 +32,8 @@ std::int64_t value_of_factor(std::string_view word, std::string_view formula,
 
 const std::vector<std::string>& run_statements() {
   static const std::vector<std::string> statements = {
-      "init", "load", "optimizer", "restore_optimizer", "replicate", "batch", "step", "eval", "save"};
+      "init", "load", "optimizer", "restore_optimizer", "replicate", "batch",
+      "step", "eval", "save"};
   return statements;
 }
 
@@ -66,12 +67,17 @@ std::int64_t parameter_tensor_count(const Model& model) {
 }
 
 std::string element_type_named(std::string_view name) {
-  static const TextPairs exact = {
-      {"bool", "pred"},        {"half", "f16"},       {"float", "f32"},
-      {"double", "f64"},       {"f4", "f4e2m1fn"},    {"f8_e4m3", "f8e4m3fn"},
-      {"f8_e8m0", "f8e8m0fnu"}, {"fp8", "f8e4m3fn"},
-      // A TPU has no 6-bit type, and stores such an element in a byte.
-      {"f6_e2m3", "u8"},       {"f6_e3m2", "u8"}};
+  static const TextPairs exact = {{"bool", "pred"},
+                                  {"half", "f16"},
+                                  {"float", "f32"},
+                                  {"double", "f64"},
+                                  {"f4", "f4e2m1fn"},
+                                  {"f8_e4m3", "f8e4m3fn"},
+                                  {"f8_e8m0", "f8e8m0fnu"},
+                                  {"fp8", "f8e4m3fn"},
+                                  // A TPU has no 6-bit type, and stores such an element in a byte.
+                                  {"f6_e2m3", "u8"},
+                                  {"f6_e3m2", "u8"}};
   static const TextPairs prefixes = {{"bfloat", "bf"}, {"float", "f"},   {"fp", "f"}, {"uint", "u"},
                                      {"int", "s"},     {"complex", "c"}, {"i", "s"}};
   std::string type = to_lower(trim(name));
@@ -86,7 +92,8 @@ std::string element_type_named(std::string_view name) {
   }
   std::erase(type, '_');
   if (bits_of_type(type).value_or(0) > 0) return type;
-  throw InputError(unknown_choice("dtype", name, {"float32", "bfloat16", "float16", "int32", "int8"}));
+  throw InputError(
+      unknown_choice("dtype", name, {"float32", "bfloat16", "float16", "int32", "int8"}));
 }
 
 bool is_float_type(std::string_view type) { return type.starts_with('f') || type == "bf16"; }
