@@ -33,7 +33,11 @@ std::string format_size(Bytes size) {
   double value = std::abs(static_cast<double>(size));
   if (value < 1024) return fmt::format("{}B", size);
   std::size_t unit = 0;
-  for (value /= 1024; value >= 1024; value /= 1024) ++unit;
+  value /= 1024;
+  while (value >= 1024) {
+    value /= 1024;
+    ++unit;
+  }
   return fmt::format("{}{:.{}f}{}", sign, value, unit == 0 ? 1 : 2, kUnitLetters[unit]);
 }
 

@@ -11,17 +11,25 @@
 #include "search/score.h"
 
 namespace hbmsim {
-double tune(const char* name, double fallback) {
-  const char* v = std::getenv(name);
-  return v ? atof(v) : fallback;
-}
 namespace {
 
-const double kHot = tune("HOT", 0.3);
-const double kCold = tune("COLD", 0.003);
-const double kLevelShare = tune("LEVEL", 0.5);
-const double kRound = tune("ROUND", 0.2);
-const double kCopy = tune("COPY", 8);
+/// Temperatures are in units of the cost: one event that lies a whole `room` too deep.
+struct Cooling {
+  double hot;
+  double cold;
+  Bytes room;
+  /// How far the cost's level is raised toward the best peak, to look at the highest peaks alone.
+  double level_share = 0;
+};
+
+// These were chosen on MiniMalloc's benchmarks. Halving or doubling one changes little.
+constexpr double kFreshHot = 2.5;
+constexpr double kFreshCold = 0.03;
+constexpr double kReheatHot = 0.3;
+constexpr double kReheatCold = 0.004;
+constexpr double kRounds = 36;
+constexpr double kLeastTriesPerUnit = 20;
+constexpr double kFinalists = 4;
 
 /// Each gap's units sorted by `key`, frees first, except that none passes its own alloc.
 template <typename Key>
@@ -50,98 +58,146 @@ Order sorted_within_gaps(const OrderSpace& space, Key key) {
 class Annealer {
  public:
   Annealer(const OrderSpace& space, const AnnealTask& task, Effort& effort)
-      : space_(space), task_(task), effort_(effort) {}
+      : space_(space), task_(task), effort_(effort), random_(effort.options().seed) {}
 
   Order run() {
     offer(space_.given_order());
-    offer(sorted_within_gaps(
-        space_, [](const Life& life) { return std::pair(-std::int64_t{life.death}, -life.size); }));
+    offer(longest_lived_first());
     offer(sorted_within_gaps(space_, [](const Life& life) { return -life.size; }));
-    if (is_over()) return best_;
+    if (is_over()) return best_.order;
     // With a budget the number of chains must not depend on the machine.
     const auto& budget = effort_.options().budget;
     const std::size_t count =
         budget ? static_cast<std::size_t>(std::clamp<std::int64_t>(*budget / 1'000'000, 2, 64))
                : core_count();
     for (std::size_t i = 0; i < count; ++i)
-      chains_.emplace_back(space_, Random(effort_.options().seed, i));
+      chains_.emplace_back(space_, Random(effort_.options().seed, i + 1));
+
     // Short rounds come first, because most traces are easy. The last takes all that is left.
+    const Bytes first_room = room();
     for (double length = 0.004; !is_over(); length *= 4) {
-      const double start = effort_.share_spent();
-      cool(start, length > kRound * (task_.until - start) ? task_.until : start + length);
+      for (Chain& chain : chains_) chain.start_from(best_.order);
+      const double tries = cool({1, 0.003, room()}, length > left() / 5 ? left() : length);
+      const double fair_round =
+          length * kLeastTriesPerUnit * static_cast<double>(space_.movable_count()) / tries;
+      if (length > 0.01 && fair_round < left() / 8)
+        hold_tournament(std::max(fair_round, left() / kRounds), first_room);
     }
-    return best_;
+    return best_.order;
   }
 
  private:
-  bool is_over() const {
-    return best_excess_ <= task_.goal || effort_.is_spent() || effort_.share_spent() >= task_.until;
+  struct Entry {
+    Order order;
+    Bytes excess = kUnlimited;
+    /// The peak and the mean excess together. Of two equal peaks, the narrow one is easier to
+    /// lower.
+    double rank = 0;
+  };
+
+  double left() const { return task_.until - effort_.share_spent(); }
+  bool is_over() const { return best_.excess <= task_.goal || effort_.is_spent() || left() <= 0; }
+
+  /// The cost counts what lies above this.
+  Bytes level() const {
+    return std::min(task_.goal, std::max(task_.bound, task_.goal - (best_.excess - task_.goal)));
+  }
+  Bytes room() const {
+    return std::max(std::min(best_.excess, kMaxSize) - level(), (task_.limit + level()) / 50);
   }
 
-  void offer(const Order& order) {
+  Order longest_lived_first() const {
+    return sorted_within_gaps(
+        space_, [](const Life& life) { return std::pair(-std::int64_t{life.death}, -life.size); });
+  }
+
+  Order shuffled() {
+    return sorted_within_gaps(space_, [&](const Life&) { return random_.next(); });
+  }
+
+  Entry offer(const Order& order) {
     effort_.spend(1);
-    offer(order, score_actions(space_.model(), space_.actions_of(order)).excess);
+    const std::vector<Action> actions = space_.actions_of(order);
+    const Score score = score_actions(space_.model(), actions, task_.bound);
+    if (best_.order.empty() || score.excess < best_.excess) best_ = {order, score.excess};
+    // About half of the events count toward the area.
+    return {
+        order, score.excess,
+        static_cast<double>(score.excess) + 2 * score.area / static_cast<double>(actions.size())};
   }
 
-  void offer(const Order& order, Bytes excess) {
-    if (!best_.empty() && excess >= best_excess_) return;
-    best_ = order;
-    best_excess_ = excess;
-  }
-
-  /// The cost counts what lies above a level between the bound and the best peak so far. So it
-  /// looks at ever fewer and higher peaks, in units that shrink with what is left to gain.
-  Climate climate_at(double progress) const {
-    const Bytes floor =
-        std::min(task_.goal, std::max(task_.bound, task_.goal - (best_excess_ - task_.goal)));
-    const auto room = static_cast<double>(std::min(best_excess_, kMaxSize) - floor);
-    return {.level = floor + static_cast<Bytes>(room * kLevelShare * progress),
-            .scale = std::max(room, tune("MINS", 0.02) * static_cast<double>(task_.limit + floor)),
-            .temperature = kHot * std::pow(kCold / kHot, progress),
-            .goal = task_.goal};
-  }
-
-  void cool(double start, double end) {
-    for (Chain& chain : chains_) chain.start_from(best_);
-    std::int64_t tries = 16;
-    double next_selection = 0.3;
-    for (double now = start; now < end && !is_over();) {
-      const double progress = (now - start) / (end - start);
-      const Climate climate = climate_at(progress);
-      tries = std::clamp<std::int64_t>(effort_.replays_left() / std::ssize(chains_), 1, tries);
-      std::vector<std::int64_t> made(chains_.size());
-      parallel_for(chains_.size(),
-                   [&](std::size_t i) { made[i] = chains_[i].advance(climate, tries, effort_); });
+  /// One move shifts all that follows it, so a chain soon commits to a layout, and many short runs
+  /// beat one long one. Fresh starts take half the time. Then ever fewer of the best are reheated.
+  void hold_tournament(double round, Bytes room) {
+    const double final_length = left() / 2;
+    std::vector<Entry> entries = {offer(best_.order)};
+    while (!is_over()) {
+      const bool fresh = left() > final_length;
+      const auto finalists =
+          static_cast<std::size_t>(std::ceil(kFinalists * left() / final_length));
+      std::vector<std::size_t> places;
+      for (Chain& chain : chains_) {
+        if (fresh) {
+          places.push_back(entries.size());
+          entries.push_back(
+              {random_.below(2) == 0 ? shuffled() : longest_lived_first(), kUnlimited, HUGE_VAL});
+        } else {
+          places.push_back(random_.below(std::clamp<std::size_t>(finalists, 1, entries.size())));
+        }
+        chain.start_from(entries[places.back()].order);
+      }
+      const Cooling reheating{kReheatHot * std::exp(2 * random_.fraction() - 1), kReheatCold, room,
+                              random_.fraction() / 2};
+      cool(fresh ? Cooling{kFreshHot, kFreshCold, room} : reheating, std::min(round, left()));
       for (std::size_t i = 0; i < chains_.size(); ++i) {
-        effort_.spend(made[i]);
-        if (!chains_[i].best_order().empty())
-          offer(chains_[i].best_order(), chains_[i].best_excess());
+        if (chains_[i].best_order().empty()) continue;
+        Entry result = offer(chains_[i].best_order());
+        if (result.rank < entries[places[i]].rank) entries[places[i]] = std::move(result);
       }
-      effort_.report(best_excess_ + task_.limit);
-      if (progress >= next_selection) {
-        next_selection += 1 / kCopy;
-        replace_worst_chain();
-      }
-      // The climate should change about a hundred times in a round.
-      const double before = std::exchange(now, effort_.share_spent());
-      if (now - before < (end - start) / 150) tries *= 2;
-      if (now - before > (end - start) / 40) tries = std::max<std::int64_t>(tries / 2, 16);
+      std::stable_sort(entries.begin(), entries.end(), [](const Entry& left, const Entry& right) {
+        return left.rank < right.rank;
+      });
     }
   }
 
-  void replace_worst_chain() {
-    const auto [best, worst] = std::minmax_element(
-        chains_.begin(), chains_.end(),
-        [](const Chain& left, const Chain& right) { return left.cost() < right.cost(); });
-    if (best != worst) worst->start_from(best->order());
+  /// Cools all chains over `length` of the effort, and returns the tries that each made.
+  double cool(const Cooling& cooling, double length) {
+    const double start = effort_.share_spent();
+    const std::int64_t replays_before = effort_.replays();
+    const auto height = static_cast<double>(std::min(best_.excess, kMaxSize) - level());
+    Climate climate{level() + static_cast<Bytes>(cooling.level_share * height),
+                    ratio(1, std::max<Bytes>(cooling.room, 1)), 0, task_.goal};
+    for (double progress = 0; progress < 1 && !is_over();) {
+      climate.temperature = cooling.hot * std::pow(cooling.cold / cooling.hot, progress);
+      const Stint stint{slice_,
+                        std::max<std::int64_t>(effort_.replays_left() / std::ssize(chains_), 1)};
+      std::vector<std::int64_t> made(chains_.size());
+      parallel_for(chains_.size(),
+                   [&](std::size_t i) { made[i] = chains_[i].advance(climate, stint, effort_); });
+      for (std::size_t i = 0; i < chains_.size(); ++i) {
+        effort_.spend(made[i]);
+        if (chains_[i].best_excess() < best_.excess)
+          best_ = {chains_[i].best_order(), chains_[i].best_excess()};
+      }
+      effort_.report(best_.excess + task_.limit);
+      // The temperature should fall in about thirty steps.
+      const double before = std::exchange(progress, (effort_.share_spent() - start) / length);
+      if (progress - before < 0.02) slice_ *= 2;
+      if (progress - before > 0.06) slice_ = std::max(slice_ / 2, kLeastSlice);
+    }
+    return std::max(ratio(effort_.replays() - replays_before, std::ssize(chains_)), 1.0);
   }
+
+  static constexpr std::int64_t kLeastSlice = 256;
 
   const OrderSpace& space_;
   const AnnealTask& task_;
   Effort& effort_;
+  Random random_;
   std::deque<Chain> chains_;
-  Order best_;
-  Bytes best_excess_ = kUnlimited;
+  /// The units that a chain replays between two changes of temperature.
+  std::int64_t slice_ = kLeastSlice;
+  Entry best_;
 };
 
 }  // namespace

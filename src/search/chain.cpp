@@ -8,12 +8,11 @@
 #include "search/score.h"
 
 namespace hbmsim {
-double tune(const char* name, double fallback);
 namespace {
 
 /// A try is given up once it is worse than the accepted order by this share of the cost to come.
-const double kHopeShare = tune("HOPE", 0.1);
-const int kTriesAtCursor = (int)tune("TRIES", 2);
+constexpr double kHopeShare = 0.02;
+constexpr std::size_t kTriesAtCursor = 6;
 
 }  // namespace
 
@@ -41,7 +40,9 @@ Chain::Chain(const OrderSpace& space, Random random)
 void Chain::start_from(const Order& order) {
   order_ = order;
   reindex(0, order_.size() - 1);
-  climate_.scale = 0;
+  climate_.cost_per_byte = 0;
+  best_order_.clear();
+  best_excess_ = kUnlimited;
 }
 
 void Chain::reindex(std::size_t first, std::size_t last) {
@@ -59,24 +60,28 @@ void Chain::note_best(Bytes excess) {
 
 Chain::Result Chain::replay_unit(UnitIndex unit, std::int64_t& displaced) {
   Result result;
+  ++units_replayed_;
   for (const Task& task : tasks_of(unit)) {
     const Action& action = task.action;
-    if (!try_apply(runtime_, action)) return {HUGE_VAL, kUnlimited};
-    const Pool& pool = runtime_.pools()[action.pool];
-    Bytes lowest = 0;
-    if (action.op == Op::alloc || action.op == Op::free) {
-      const Block& block = runtime_.placement(action.buffer).block;
-      if (block.addr != addresses_[action.buffer]) displaced += action.op == Op::alloc ? 1 : -1;
-      if (action.op == Op::free) continue;
-      lowest = block.size > 0 ? block.addr.offset : pool.reservable();
+    if (action.op == Op::free) {
+      runtime_.apply(action);
+      displaced -=
+          runtime_.placement(action.buffer).block.addr != addresses_[action.buffer] ? 1 : 0;
+      continue;
+    }
+    if (action.op == Op::alloc) {
+      if (!runtime_.apply(action)) return {HUGE_VAL, kUnlimited};
+      displaced +=
+          runtime_.placement(action.buffer).block.addr != addresses_[action.buffer] ? 1 : 0;
     } else {
+      if (!try_apply(runtime_, action)) return {HUGE_VAL, kUnlimited};
       // An image may be placed many times and has no one address, so the heaps count as different.
       if (action.bytes > 0 && action.op == Op::run) displaced += INT32_MAX;
-      lowest = pool.reservable();
     }
-    const Bytes excess = task.headroom - lowest + pool.reserved();
+    const Pool& pool = runtime_.pools()[action.pool];
+    const Bytes excess = task.headroom - pool.reservable() + pool.reserved();
     const double over =
-        static_cast<double>(std::max<Bytes>(excess - climate_.level, 0)) / climate_.scale;
+        static_cast<double>(std::max<Bytes>(excess - climate_.level, 0)) * climate_.cost_per_byte;
     result = {result.cost + over * over, std::max(result.excess, excess)};
   }
   return result;
@@ -109,7 +114,7 @@ void Chain::rewind() {
   cursor_ = 0;
   if (!space_.model().is_top_anchored()) {
     const Bytes excess = score_actions(space_.model(), space_.actions_of(order_)).excess;
-    total_cost_ = static_cast<double>(excess) / climate_.scale;
+    total_cost_ = static_cast<double>(excess) * climate_.cost_per_byte;
     return note_best(excess);
   }
   runtime_.restore(empty_);
@@ -153,18 +158,19 @@ bool Chain::can_go_to(std::size_t from, std::size_t to) const {
   return unit.is_free ? position_of_[unit.partner] < to : position_of_[unit.partner] > to;
 }
 
-std::optional<Chain::Move> Chain::draw_move() {
-  std::size_t reach = order_.size() - cursor_ - 1;
-  if (space_.moves_across_anchors()) {
-    // Near moves are the most likely to be legal, and far ones must be possible.
+/// How many positions after the cursor a move may end.
+std::size_t Chain::reach_at_cursor() const {
+  if (space_.moves_across_anchors()) return order_.size() - cursor_ - 1;
+  const auto next_gap = std::upper_bound(gap_at_.begin() + static_cast<std::ptrdiff_t>(cursor_),
+                                         gap_at_.end(), gap_at_[cursor_]);
+  const auto in_gap = static_cast<std::size_t>(next_gap - gap_at_.begin()) - 1 - cursor_;
+  return in_gap > 0 ? in_gap - 1 : 0;
+}
+
+std::optional<Chain::Move> Chain::draw_move(std::size_t reach) {
+  // Near moves are the most likely to be legal, and far ones must be possible.
+  if (space_.moves_across_anchors())
     reach = std::min(reach, std::size_t{4} << random_.below(std::bit_width(reach) + 1));
-  } else {
-    const auto next_gap = std::upper_bound(gap_at_.begin() + static_cast<std::ptrdiff_t>(cursor_),
-                                           gap_at_.end(), gap_at_[cursor_]);
-    const auto in_gap = static_cast<std::size_t>(next_gap - gap_at_.begin()) - 1 - cursor_;
-    reach = in_gap > 0 ? in_gap - 1 : 0;
-  }
-  if (reach == 0) return std::nullopt;
   const Move move{static_cast<Move::Kind>(random_.below(3)), cursor_ + 1 + random_.below(reach)};
   const bool legal = (move.kind == Move::Kind::earlier || can_go_to(cursor_, move.far)) &&
                      (move.kind == Move::Kind::later || can_go_to(move.far, cursor_));
@@ -178,7 +184,7 @@ void Chain::permute(Move move, bool undo) {
   std::rotate(near, (move.kind == Move::Kind::later) != undo ? near + 1 : far, far + 1);
 }
 
-void Chain::try_move(Move move) {
+[[gnu::flatten]] void Chain::try_move(Move move) {
   permute(move, false);
   runtime_.restore(at_cursor_);
   const double allowed = -climate_.temperature * std::log(random_.fraction());
@@ -201,31 +207,32 @@ void Chain::try_move(Move move) {
 
 void Chain::try_move_by_bisection(Move move) {
   permute(move, false);
+  units_replayed_ += std::ssize(order_);
   const Bytes excess = score_actions(space_.model(), space_.actions_of(order_)).excess;
-  const double cost = static_cast<double>(excess) / climate_.scale;
+  const double cost = static_cast<double>(excess) * climate_.cost_per_byte;
   if (cost > total_cost_) return permute(move, true);
   total_cost_ = cost;
   reindex(cursor_, move.far);
   note_best(excess);
 }
 
-std::int64_t Chain::advance(const Climate& climate, std::int64_t tries, const Effort& effort) {
-  const bool same_costs = climate.level == climate_.level && climate.scale == climate_.scale;
+std::int64_t Chain::advance(const Climate& climate, Stint stint, const Effort& effort) {
+  const bool same_costs =
+      climate.level == climate_.level && climate.cost_per_byte == climate_.cost_per_byte;
   climate_ = climate;
-  if (!same_costs) {
-    const std::size_t resume_at = cursor_;
-    rewind();
-    for (std::size_t before = 0;
-         cursor_ < resume_at && (before = cursor_, step_cursor(), cursor_ > before);) {
-    }
-  }
+  if (!same_costs) rewind();
   const bool incremental = space_.model().is_top_anchored();
   std::int64_t made = 0;
-  // A draw that is not legal costs little, but it counts a little, so that this always ends.
-  for (std::int64_t draws = 0; made + draws / 64 < tries && best_excess_ > climate.goal;) {
-    if ((draws % 64 == 0 || !incremental) && effort.is_out_of_time()) break;
-    for (int i = 0; i < kTriesAtCursor; ++i, ++draws) {
-      const std::optional<Move> move = draw_move();
+  units_replayed_ = 0;
+  // A stop of the cursor counts too, so that this ends even if no move is legal.
+  for (std::int64_t stops = 0; made < stint.tries && units_replayed_ + stops < stint.units &&
+                               best_excess_ > climate.goal;) {
+    if ((stops % 16 == 0 || !incremental) && effort.is_out_of_time()) break;
+    // Two neighbours have only one other order.
+    const std::size_t reach = reach_at_cursor();
+    ++stops;
+    for (std::size_t i = 0; i < std::min(kTriesAtCursor, reach); ++i) {
+      const std::optional<Move> move = draw_move(reach);
       if (!move) continue;
       incremental ? try_move(*move) : try_move_by_bisection(*move);
       ++made;

@@ -12,12 +12,18 @@ namespace hbmsim {
 
 /// What a chain aims at for a while.
 struct Climate {
-  /// The cost is the square of each event's excess over this, in units of `scale`.
+  /// The cost is the square of each event's excess over this, times `cost_per_byte`.
   Bytes level = 0;
-  double scale = 1;
+  double cost_per_byte = 1;
   double temperature = 0;
   /// It stops at this excess.
   Bytes goal = 0;
+};
+
+/// How long a chain goes on. Replayed units measure time, so that all cores finish together.
+struct Stint {
+  std::int64_t units = 0;
+  std::int64_t tries = 0;
 };
 
 /// One run of simulated annealing over an order space.
@@ -28,13 +34,12 @@ class Chain {
  public:
   Chain(const OrderSpace& space, Random random);
 
+  /// Also forgets its best order.
   void start_from(const Order& order);
 
-  /// Makes up to `tries` moves, and returns how many.
-  std::int64_t advance(const Climate& climate, std::int64_t tries, const Effort& effort);
+  /// Returns how many moves it tried.
+  std::int64_t advance(const Climate& climate, Stint stint, const Effort& effort);
 
-  const Order& order() const { return order_; }
-  double cost() const { return total_cost_; }
   const Order& best_order() const { return best_order_; }
   Bytes best_excess() const { return best_excess_; }
 
@@ -65,7 +70,8 @@ class Chain {
   }
   void rewind();
   void step_cursor();
-  std::optional<Move> draw_move();
+  std::size_t reach_at_cursor() const;
+  std::optional<Move> draw_move(std::size_t reach);
   bool can_go_to(std::size_t from, std::size_t to) const;
   void permute(Move move, bool undo);
   void reindex(std::size_t first, std::size_t last);
@@ -98,6 +104,7 @@ class Chain {
   Runtime::Checkpoint empty_;
   Runtime::Checkpoint at_cursor_;
   std::size_t cursor_ = 0;
+  std::int64_t units_replayed_ = 0;
 
   Order best_order_;
   Bytes best_excess_ = kUnlimited;

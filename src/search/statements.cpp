@@ -86,7 +86,7 @@ std::vector<const Statement*> Statements::involved(const Pressure& pressure,
     weigh(pressure.live, 0);
     weigh(pressure.above_blocker, 0);
     weigh(std::span(pressure.blockers).last(std::min(pressure.blockers.size(), kDeepestBlockers)),
-          kMaxSize);
+          static_cast<double>(kMaxSize));
     for (const auto& [number, weight] : weights) ranked.emplace_back(-weight, level, number);
   }
   std::sort(ranked.begin(), ranked.end());
