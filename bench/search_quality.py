@@ -68,7 +68,7 @@ def packing(tables: list[Path], folder: Path, summarise: bool) -> None:
 def long_start_up(folder: Path) -> Path:
     """A very deep model whose first parameters die late, at a capacity just too small for that."""
     model = json.loads((ROOT / "models" / "gpt2.json").read_text())
-    model["dimensions"] |= {"layers": 1200, "width": 192}
+    model["dimensions"] |= {"layers": 1700, "width": 192}
     (folder / "deep.json").write_text(json.dumps(model))
     trace = folder / "start-up.jsonl"
     generate = [BINARY, "generate", folder / "deep.json", "--free-init", "first-step", "--steps", 1]

@@ -22,7 +22,7 @@ struct Cooling {
   double level_share = 0;
 };
 
-// These were chosen on MiniMalloc's benchmarks. Halving or doubling one changes little.
+// These were chosen on MiniMalloc's benchmarks.
 constexpr double kFreshHot = 2.5;
 constexpr double kFreshCold = 0.03;
 constexpr double kReheatHot = 0.3;
@@ -129,7 +129,8 @@ class Annealer {
   /// One move shifts all that follows it, so a chain soon commits to a layout, and many short runs
   /// beat one long one. Fresh starts take half the time. Then ever fewer of the best are reheated.
   void hold_tournament(double round, Bytes room) {
-    const double final_length = left() / 2;
+    // Lifetimes are searched after groups, and a fresh start would throw that work away.
+    const double final_length = space_.moves_across_anchors() ? left() : left() / 2;
     std::vector<Entry> entries = {offer(best_.order)};
     while (!is_over()) {
       const bool fresh = left() > final_length;

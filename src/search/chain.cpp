@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "replay/schedule.h"
 #include "search/score.h"
 
 namespace hbmsim {
@@ -14,23 +13,15 @@ namespace {
 constexpr double kHopeShare = 0.02;
 constexpr std::size_t kTriesAtCursor = 6;
 
+std::variant<RuntimeStepper, SmallStepper> stepper_for(const OrderSpace& space) {
+  if (SmallStepper::suits(space)) return SmallStepper(space);
+  return RuntimeStepper(space);
+}
+
 }  // namespace
 
 Chain::Chain(const OrderSpace& space, Random random)
-    : space_(space), random_(random), runtime_(unlimited_runtime(space.model())) {
-  const RunModel& model = space.model();
-  for (const Unit& unit : space.units()) {
-    task_starts_.push_back(static_cast<std::uint32_t>(tasks_.size()));
-    for (const EventIndex event : space.events(unit)) {
-      const Action& action = model.action(event);
-      if (!touches_memory(action.op) || !model.is_judged(action.pool)) continue;
-      tasks_.push_back(
-          {action, runtime_.pools()[action.pool].capacity() - model.limit(action.pool)});
-    }
-  }
-  task_starts_.push_back(static_cast<std::uint32_t>(tasks_.size()));
-  if (model.buffer_count() > 0) addresses_.grow_to(handle_at(model.buffer_count() - 1));
-  if (model.is_top_anchored()) runtime_.save(empty_);
+    : space_(space), random_(random), stepper_(stepper_for(space)) {
   position_of_.resize(space.units().size());
   gap_at_.resize(space.units().size() + 1);
   accepted_.resize(space.units().size());
@@ -58,37 +49,15 @@ void Chain::note_best(Bytes excess) {
   best_order_ = order_;
 }
 
-Chain::Result Chain::replay_unit(UnitIndex unit, std::int64_t& displaced) {
-  Result result;
-  ++units_replayed_;
-  for (const Task& task : tasks_of(unit)) {
-    const Action& action = task.action;
-    if (action.op == Op::free) {
-      runtime_.apply(action);
-      displaced -=
-          runtime_.placement(action.buffer).block.addr != addresses_[action.buffer] ? 1 : 0;
-      continue;
-    }
-    if (action.op == Op::alloc) {
-      if (!runtime_.apply(action)) return {HUGE_VAL, kUnlimited};
-      displaced +=
-          runtime_.placement(action.buffer).block.addr != addresses_[action.buffer] ? 1 : 0;
-    } else {
-      if (!try_apply(runtime_, action)) return {HUGE_VAL, kUnlimited};
-      // An image may be placed many times and has no one address, so the heaps count as different.
-      if (action.bytes > 0 && action.op == Op::run) displaced += INT32_MAX;
-    }
-    const Pool& pool = runtime_.pools()[action.pool];
-    const Bytes excess = task.headroom - pool.reservable() + pool.reserved();
-    const double over =
-        static_cast<double>(std::max<Bytes>(excess - climate_.level, 0)) * climate_.cost_per_byte;
-    result = {result.cost + over * over, std::max(result.excess, excess)};
-  }
-  return result;
+Chain::Result Chain::result_of(Bytes excess) const {
+  const double over = static_cast<double>(std::max(excess, climate_.level) - climate_.level) *
+                      climate_.cost_per_byte;
+  return {over * over, excess};
 }
 
 /// Takes the results of the last try, from the cursor up to `end`, as the accepted ones.
-void Chain::accept(std::size_t end) {
+template <typename Stepper>
+void Chain::accept(Stepper& stepper, std::size_t end) {
   for (std::size_t at = cursor_; at < end; ++at) {
     const double change = tried_[at].cost - accepted_[at].cost;
     total_cost_ += change;
@@ -96,10 +65,7 @@ void Chain::accept(std::size_t end) {
     at_peak_ += (tried_[at].excess >= best_excess_ ? 1 : 0) -
                 (accepted_[at].excess >= best_excess_ ? 1 : 0);
     accepted_[at] = tried_[at];
-    for (const Task& task : tasks_of(order_[at])) {
-      if (task.action.op == Op::alloc)
-        addresses_[task.action.buffer] = runtime_.placement(task.action.buffer).block.addr;
-    }
+    stepper.accept(order_[at]);
   }
   if (at_peak_ > 0) return;
   Bytes peak = -kUnlimited;
@@ -110,28 +76,30 @@ void Chain::accept(std::size_t end) {
 }
 
 /// Replays the whole order under the present climate, and puts the cursor at its start.
-void Chain::rewind() {
+template <typename Stepper>
+void Chain::rewind(Stepper& stepper) {
   cursor_ = 0;
   if (!space_.model().is_top_anchored()) {
     const Bytes excess = score_actions(space_.model(), space_.actions_of(order_)).excess;
     total_cost_ = static_cast<double>(excess) * climate_.cost_per_byte;
     return note_best(excess);
   }
-  runtime_.restore(empty_);
-  runtime_.save(at_cursor_);
+  stepper.restart();
+  stepper.mark();
   std::int64_t displaced = 0;
   for (std::size_t at = 0; at < order_.size(); ++at)
-    tried_[at] = replay_unit(order_[at], displaced);
+    tried_[at] = result_of(stepper.replay(order_[at], displaced));
   std::fill(accepted_.begin(), accepted_.end(), Result{});
   total_cost_ = cost_from_cursor_ = 0;
   at_peak_ = 0;
-  accept(order_.size());
+  accept(stepper, order_.size());
 }
 
 /// Moves on to the next unit that can start a move, or round to the start.
-void Chain::step_cursor() {
+template <typename Stepper>
+void Chain::step_cursor(Stepper& stepper) {
   const bool replays = space_.model().is_top_anchored();
-  if (replays) runtime_.restore(at_cursor_);
+  if (replays) stepper.back_to_mark();
   const auto is_stuck = [&](std::size_t at) {
     const Unit& unit = space_.units()[order_[at]];
     if (space_.moves_across_anchors()) return false;
@@ -139,16 +107,17 @@ void Chain::step_cursor() {
   };
   std::int64_t displaced = 0;
   do {
-    if (replays) replay_unit(order_[cursor_], displaced);
+    if (replays) stepper.replay(order_[cursor_], displaced);
     cost_from_cursor_ -= accepted_[cursor_++].cost;
+    ++units_replayed_;
   } while (cursor_ + 1 < order_.size() && is_stuck(cursor_));
   // Nothing that follows the last costly event matters.
   if (cursor_ + 1 >= order_.size() || (replays && cost_from_cursor_ <= total_cost_ * 1e-9)) {
     cursor_ = 0;
     cost_from_cursor_ = total_cost_;
-    if (replays) runtime_.restore(empty_);
+    if (replays) stepper.restart();
   }
-  if (replays) runtime_.save(at_cursor_);
+  if (replays) stepper.mark();
 }
 
 bool Chain::can_go_to(std::size_t from, std::size_t to) const {
@@ -184,25 +153,27 @@ void Chain::permute(Move move, bool undo) {
   std::rotate(near, (move.kind == Move::Kind::later) != undo ? near + 1 : far, far + 1);
 }
 
-[[gnu::flatten]] void Chain::try_move(Move move) {
+template <typename Stepper>
+[[gnu::flatten]] void Chain::try_move(Stepper& stepper, Move move) {
   permute(move, false);
-  runtime_.restore(at_cursor_);
+  stepper.back_to_mark();
   const double allowed = -climate_.temperature * std::log(random_.fraction());
   double worse_by = 0;
   double to_come = cost_from_cursor_;
   std::int64_t displaced = 0;
   std::size_t at = cursor_;
   for (; at < order_.size() && (at <= move.far || displaced != 0); ++at) {
-    tried_[at] = replay_unit(order_[at], displaced);
+    tried_[at] = result_of(stepper.replay(order_[at], displaced));
     worse_by += tried_[at].cost - accepted_[at].cost;
     to_come -= accepted_[at].cost;
     if (at >= move.far && worse_by > allowed + kHopeShare * to_come) break;
     if (tried_[at].excess == kUnlimited) break;
   }
+  units_replayed_ += static_cast<std::int64_t>(at - cursor_);
   if (worse_by > allowed || (at < order_.size() && (at <= move.far || displaced != 0)))
     return permute(move, true);
   reindex(cursor_, move.far);
-  accept(at);
+  accept(stepper, at);
 }
 
 void Chain::try_move_by_bisection(Move move) {
@@ -216,17 +187,14 @@ void Chain::try_move_by_bisection(Move move) {
   note_best(excess);
 }
 
-std::int64_t Chain::advance(const Climate& climate, Stint stint, const Effort& effort) {
-  const bool same_costs =
-      climate.level == climate_.level && climate.cost_per_byte == climate_.cost_per_byte;
-  climate_ = climate;
-  if (!same_costs) rewind();
+template <typename Stepper>
+std::int64_t Chain::sweep(Stepper& stepper, Stint stint, const Effort& effort) {
   const bool incremental = space_.model().is_top_anchored();
   std::int64_t made = 0;
   units_replayed_ = 0;
   // A stop of the cursor counts too, so that this ends even if no move is legal.
   for (std::int64_t stops = 0; made < stint.tries && units_replayed_ + stops < stint.units &&
-                               best_excess_ > climate.goal;) {
+                               best_excess_ > climate_.goal;) {
     if ((stops % 16 == 0 || !incremental) && effort.is_out_of_time()) break;
     // Two neighbours have only one other order.
     const std::size_t reach = reach_at_cursor();
@@ -234,12 +202,24 @@ std::int64_t Chain::advance(const Climate& climate, Stint stint, const Effort& e
     for (std::size_t i = 0; i < std::min(kTriesAtCursor, reach); ++i) {
       const std::optional<Move> move = draw_move(reach);
       if (!move) continue;
-      incremental ? try_move(*move) : try_move_by_bisection(*move);
+      incremental ? try_move(stepper, *move) : try_move_by_bisection(*move);
       ++made;
     }
-    step_cursor();
+    step_cursor(stepper);
   }
   return std::max<std::int64_t>(made, 1);
+}
+
+std::int64_t Chain::advance(const Climate& climate, Stint stint, const Effort& effort) {
+  const bool same_costs =
+      climate.level == climate_.level && climate.cost_per_byte == climate_.cost_per_byte;
+  climate_ = climate;
+  return std::visit(
+      [&](auto& stepper) {
+        if (!same_costs) rewind(stepper);
+        return sweep(stepper, stint, effort);
+      },
+      stepper_);
 }
 
 }  // namespace hbmsim

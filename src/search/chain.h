@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 #include <vector>
 
 #include "base/random.h"
-#include "replay/runtime.h"
 #include "search/effort.h"
-#include "search/order_space.h"
+#include "search/steppers.h"
 
 namespace hbmsim {
 
@@ -51,41 +51,35 @@ class Chain {
     std::size_t far;
   };
 
-  /// An action on a judged pool.
-  struct Task {
-    Action action;
-    /// The pool's capacity less its limit.
-    Bytes headroom;
-  };
-
   /// What the accepted order, or a try, gave at one position.
   struct Result {
     double cost = 0;
-    Bytes excess = -kUnlimited;
+    Bytes excess = kNoExcess;
   };
 
-  std::span<const Task> tasks_of(UnitIndex unit) const {
-    return std::span(tasks_).subspan(task_starts_[unit],
-                                     task_starts_[unit + 1] - task_starts_[unit]);
-  }
-  void rewind();
-  void step_cursor();
+  Result result_of(Bytes excess) const;
+  template <typename Stepper>
+  std::int64_t sweep(Stepper& stepper, Stint stint, const Effort& effort);
+  template <typename Stepper>
+  void rewind(Stepper& stepper);
+  template <typename Stepper>
+  void step_cursor(Stepper& stepper);
+  template <typename Stepper>
+  void try_move(Stepper& stepper, Move move);
+  template <typename Stepper>
+  void accept(Stepper& stepper, std::size_t end);
   std::size_t reach_at_cursor() const;
   std::optional<Move> draw_move(std::size_t reach);
   bool can_go_to(std::size_t from, std::size_t to) const;
   void permute(Move move, bool undo);
   void reindex(std::size_t first, std::size_t last);
-  Result replay_unit(UnitIndex unit, std::int64_t& displaced);
-  void try_move(Move move);
   void try_move_by_bisection(Move move);
-  void accept(std::size_t end);
   void note_best(Bytes excess);
 
   const OrderSpace& space_;
   Random random_;
   Climate climate_;
-  std::vector<Task> tasks_;
-  std::vector<std::uint32_t> task_starts_;
+  std::variant<RuntimeStepper, SmallStepper> stepper_;
 
   Order order_;
   std::vector<std::uint32_t> position_of_;
@@ -93,16 +87,11 @@ class Chain {
   std::vector<std::uint32_t> gap_at_;
   std::vector<Result> accepted_;
   std::vector<Result> tried_;
-  /// Each buffer's address under the accepted order.
-  PerHandle<Address> addresses_;
   double total_cost_ = 0;
   double cost_from_cursor_ = 0;
   /// How many positions are at least as high as the best order's peak.
   std::int64_t at_peak_ = 0;
 
-  Runtime runtime_;
-  Runtime::Checkpoint empty_;
-  Runtime::Checkpoint at_cursor_;
   std::size_t cursor_ = 0;
   std::int64_t units_replayed_ = 0;
 

@@ -126,10 +126,11 @@ class SearchStrategy {
     const double start = effort_.share_spent();
     const auto share = [&](double part) { return start + part * (until - start); };
     const Solution planned = result_.best_order;
-    consider(refined(given_, Freedom::groups, goal, share(0.1)));
+    const double for_groups = options_.minimize ? 0.5 : 0.2;
+    consider(refined(given_, Freedom::groups, goal, share(for_groups)));
     // Moving statements can join two stretches of a group, but with uses that order is legal too.
     if (result_.best_order.score.excess > goal && !planned.stages.back().changes.empty()) {
-      consider(refined(planned, Freedom::groups, goal, share(0.2)));
+      consider(refined(planned, Freedom::groups, goal, share(for_groups + 0.1)));
     }
     if (result_.best_order.score.excess > goal)
       consider(refined(result_.best_order, Freedom::lifetimes, goal, until));

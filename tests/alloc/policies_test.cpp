@@ -1,5 +1,6 @@
 #include "alloc/policies.h"
 
+#include "alloc/small_tpu_heap.h"
 #include "base/random.h"
 #include "support/naive_heap.h"
 #include "support/property.h"
@@ -113,6 +114,26 @@ TEST(Policies, TpuMatchesItsTwinAmongManyHolesOfOneClass) {
     while (driver.live_count() > 350) driver.release(random.below(driver.live_count()));
   }
   EXPECT_NO_THROW(driver.check_that_everything_comes_back());
+}
+
+TEST(Policies, TheSmallTpuHeapMatchesTheNaiveTwin) {
+  check_with_dice([&](Dice& dice) {
+    SmallTpuHeap small;
+    NaiveHeap naive{kGiB};
+    while (!dice.empty()) {
+      if (dice.below(9) < 4 && !naive.blocks.empty()) {
+        const auto block = std::next(naive.blocks.begin(), dice.below(std::ssize(naive.blocks)));
+        small.release(kGiB - block->first - block->second, block->second);
+        naive.blocks.erase(block);
+      } else {
+        const Bytes size = 1 + dice.below(12);
+        const Bytes start = naive.choose("tpu", size).value_or(-1);
+        RC_ASSERT(small.allocate(size) == kGiB - start - size);
+        naive.blocks[start] = size;
+      }
+      RC_ASSERT(small.height() == kGiB - naive.reservable());
+    }
+  });
 }
 
 TEST(Policies, TopAnchoredOnesIgnoreTheCapacity) {
