@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <vector>
 
 #include "base/bytes.h"
@@ -18,7 +19,7 @@ class SmallTpuHeap {
   Bytes allocate(Bytes size) {
     std::size_t best = holes_.size();
     // A hole that is too small wraps round, so that one comparison without a branch does.
-    auto least_spare = static_cast<std::uint64_t>(kUnlimited);
+    std::uint64_t least_spare = INT64_MAX;
     for (std::size_t i = 0; i < holes_.size(); ++i) {
       const auto spare = static_cast<std::uint64_t>(holes_[i].bottom - holes_[i].top - size);
       best = spare < least_spare ? i : best;
