@@ -1,5 +1,6 @@
 """The capacity that each policy needs, over peak demand, on the shipped and the outside traces."""
 
+import re
 import statistics
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def needs(trace: Path) -> list[float | None]:
 
 def show(label: str, ratios: list[float | None]) -> None:
     ours, theirs = (ratios[POLICIES.index(name)] or 0 for name in ("cushion", "tpu"))
-    change = "same" if ours == theirs else f"{100 * (ours / theirs - 1):+.2g}%"
+    percent = 100 * (ours / theirs - 1)
+    change = "same" if abs(percent) < 0.005 else f"{percent:+.2f}%"
     print_row(label, *(f"{ratio:.3f}" if ratio else "none" for ratio in ratios), change)
 
 
@@ -30,7 +32,7 @@ if __name__ == "__main__":
     print_heading("trace", *POLICIES, "offline", "cushion against tpu")
     shipped = [path for pattern in SHIPPED for path in sorted((ROOT / "traces").glob(pattern))]
     for path in shipped + outside_files(*OUTSIDE):
-        show(path.name.removesuffix(".gz").split(".json")[0].split(".xplane")[0], needs(path))
+        show(re.split(r"\.(?!\d)", path.name)[0], needs(path))
     if small := outside_files("minimalloc/?.*.csv"):
         columns = zip(*map(needs, small), strict=True)
         show("MiniMalloc A to K", [statistics.geometric_mean(filter(None, c)) for c in columns])

@@ -190,7 +190,6 @@ def transformers() -> list[Transformer]:
         small | {"device": "v3", "layers": 4, "vocabulary": 8192, "sequence": 2048, "batch": 6},
         wide | {"device": "v6e", "layers": 3, "sequence": 4096, "batch": 2, "remat": 1},
         f32 | {"device": "v5p", "layers": 3, "vocabulary": 16384, "sequence": 384, "batch": 40},
-        wide | {"layers": 3, "vocabulary": 65536, "sequence": 512, "batch": 10, "remat": 1},
     ]
     return [Transformer(**change) for change in changes]
 

@@ -121,7 +121,7 @@ void summarise_name(std::string& summary, std::string_view name, std::int64_t co
                               static_cast<unsigned char>(summary.back()) >= 0x80)) {
     summary.pop_back();
   }
-  while (summary.ends_with('\'') || summary.ends_with('"')) summary.pop_back();
+  summary.erase(summary.find_last_not_of("['\"") + 1);
   if (summary.size() < 2) summary.clear();
   if (!summary.empty()) summary += '*';
 }
