@@ -32,8 +32,8 @@ Bytes Heap::allocated() const {
   return total;
 }
 
-std::vector<Hole> Heap::stranded_holes() const {
-  std::vector<Hole> holes;
+std::vector<AddressRange> Heap::stranded_holes() const {
+  std::vector<AddressRange> holes;
   for (std::size_t i = 0; i < buffers.size() && has_addresses(); ++i) {
     const Address next = i + 1 < buffers.size() ? buffers[i + 1].addr : Address{capacity};
     if (next > buffers[i].end()) holes.push_back({buffers[i].end(), next - buffers[i].end()});

@@ -29,7 +29,7 @@ struct HeapBuffer {
   std::string label() const { return buffer_label(name, shape, id); }
 };
 
-struct Hole {
+struct AddressRange {
   Address addr;
   Bytes bytes = 0;
 };
@@ -48,7 +48,7 @@ struct Heap {
   Bytes allocated() const;
   Bytes free() const { return capacity - reserved - allocated(); }
   /// The holes above the lowest buffer, which no reservation can use, from the bottom up.
-  std::vector<Hole> stranded_holes() const;
+  std::vector<AddressRange> stranded_holes() const;
 };
 
 HeapBuffer describe_buffer(const Linker& linker, Handle handle, const Placement& placement);

@@ -49,7 +49,7 @@ std::vector<HoleOrigin> HoleHistory::origins(const Replayer& replay, PoolIndex p
   std::vector<HoleOrigin> origins;
   std::map<std::array<std::uint32_t, 5>, std::size_t> origin_of;
   std::set<std::pair<std::int64_t, std::string_view>> counted;
-  for (const Hole& hole : heap.stranded_holes()) {
+  for (const AddressRange& hole : heap.stranded_holes()) {
     const Address hole_end = hole.addr + hole.bytes;
     auto at = deaths.lower_bound(hole.addr);
     if (at != deaths.begin() && std::prev(at)->second.end > hole.addr) --at;

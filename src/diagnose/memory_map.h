@@ -38,7 +38,7 @@ struct MapMoment {
   Position at;
   MapSample sample;
   /// The range that a refused request would have taken.
-  std::optional<Hole> request;
+  std::optional<AddressRange> request;
   /// These point into the findings. Either may be null.
   const Obstruction* obstruction = nullptr;
   const Recovery* recovery = nullptr;

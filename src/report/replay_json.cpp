@@ -178,7 +178,7 @@ Json json_of(const std::vector<HeapView>& views) {
     json.update(
         {{"buffers", json_array(view.heap.buffers, buffer_json)},
          {"holes", json_array(view.heap.stranded_holes(),
-                              [](const Hole& hole) {
+                              [](const AddressRange& hole) {
                                 return Json{{"addr", hole.addr.offset}, {"bytes", hole.bytes}};
                               })},
          {"hole_origins", json_array(view.hole_origins, origin_json)}});

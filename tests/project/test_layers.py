@@ -1,5 +1,6 @@
 """Each folder of src/ includes only what the table in docs/architecture.md allows it."""
 
+import collections
 import re
 
 from harness import ROOT
@@ -33,3 +34,15 @@ def test_no_file_includes_a_layer_that_is_not_below_its_own():
         for path, included in includes
         if included not in allowed[path.relative_to(SOURCE).parts[0]]
     ] == []
+
+
+def test_no_two_files_define_a_type_of_the_same_name():
+    """The linker would silently take one's inline functions for the other's."""
+    names = collections.Counter()
+    for path in [*SOURCE.glob("*/**/*.h"), *SOURCE.glob("*/**/*.cpp")]:
+        shared = re.sub(r"(?ms)^namespace \{$.*?^\}  // namespace$", "", path.read_text())
+        names.update(
+            re.findall(r"(?m)^(?:struct|class|enum class) (\w+)(?: final)? (?:: |\{)", shared)
+        )
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []
