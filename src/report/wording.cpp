@@ -52,12 +52,16 @@ std::string fit_verdict(const Findings& findings) {
     return fmt::format("Needs {} on {}, at {}; no capacity was given to judge that against.", needs,
                        pool, moment);
   }
-  const std::int64_t captured = findings.captured_recoveries.count;
-  return fmt::format("Fits, with a margin of {} on {} at its tightest, {}{}.",
-                     format_size(std::max<Bytes>(worst->margin().value_or(0), 0)), pool, moment,
-                     captured == 0 ? ""
-                                   : fmt::format(", but the real runtime needed {} to get there",
-                                                 count_of(captured, "recovery", "recoveries")));
+  std::string verdict =
+      fmt::format("Fits, with a margin of {} on {} at its tightest, {}",
+                  format_size(std::max<Bytes>(worst->margin().value_or(0), 0)), pool, moment);
+  if (const RecoveryLog& captured = findings.captured_recoveries; !captured.listed.empty()) {
+    verdict += fmt::format(", but the real runtime needed {}{} on {}",
+                           count_of(captured.count, "recovery", "recoveries"),
+                           captured.count > 1 ? ", the first" : "",
+                           pool_phrase(captured.listed.front().pool));
+  }
+  return verdict + ".";
 }
 
 }  // namespace
