@@ -113,6 +113,7 @@ std::vector<HeapBuffer> allocation_blockers(const Heap& heap, Bytes size) {
 void summarise_name(std::string& summary, std::string_view name, std::int64_t count) {
   if (count == 1) summary = name;
   if (summary == name) return;
+  if (summary.ends_with("*]")) summary.pop_back();
   if (summary.ends_with('*')) summary.pop_back();
   summary.erase(std::mismatch(summary.begin(), summary.end(), name.begin(), name.end()).first,
                 summary.end());
@@ -121,9 +122,9 @@ void summarise_name(std::string& summary, std::string_view name, std::int64_t co
                               static_cast<unsigned char>(summary.back()) >= 0x80)) {
     summary.pop_back();
   }
-  summary.erase(summary.find_last_not_of("['\"") + 1);
+  while (summary.ends_with('\'') || summary.ends_with('"')) summary.pop_back();
   if (summary.size() < 2) summary.clear();
-  if (!summary.empty()) summary += '*';
+  if (!summary.empty()) summary += summary.ends_with('[') ? "*]" : "*";
 }
 
 std::vector<BufferGroup> group_by_site(std::span<const HeapBuffer> buffers) {

@@ -74,14 +74,13 @@ void write_pools(TextPage& page, const Findings& findings) {
   page.heading("The whole trace, without recovery");
   TextTable table("lrrrrr");
   table.add({"pool", "allocs", "peak demand", "required", "capacity", "margin"});
-  const auto size_or_dash = [](std::optional<Bytes> size) {
-    return size ? format_size(*size) : "-";
-  };
   const auto groups = alike_pools(findings);
   for (std::size_t i = 0; i < std::min(groups.size(), kPoolGroupsShown); ++i) {
     std::vector<std::string> names;
     for (const PoolFindings* pool : groups[i]) names.push_back(pool->settings.name);
     const PoolFindings& pool = *groups[i].front();
+    // A recording may give the host's resident size and no buffers.
+    if (pool.settings.is_host() && pool.allocs == 0 && groups.size() > 1) continue;
     table.add({pool_list(names) + (names.size() > 1 ? " (alike)" : ""), format_count(pool.allocs),
                format_size(pool.peak_demand), size_or_dash(pool.required_capacity),
                size_or_dash(pool.settings.capacity), size_or_dash(pool.margin())});

@@ -45,13 +45,16 @@ def test_a_snapshot_that_starts_mid_run(seed):
 
 
 @pytest.mark.parametrize("write", [Torch.pickled, Torch.chrome])
-def test_a_whole_run_with_an_emptied_cache(write):
+@pytest.mark.parametrize("times", [1, 3])
+def test_a_whole_run_with_an_emptied_cache(write, times):
     torch = churn(Torch(), 1, 100, SIZES)
-    for addr in list(torch.live)[::2]:
-        torch.free(addr)
-    torch.empty_cache()
-    torch.free(min(torch.live))
-    assert_faithful(write(churn(torch, 2, 100, SIZES)), torch)
+    for seed in range(2, 2 + times):
+        for addr in list(torch.live)[::2]:
+            torch.free(addr)
+        torch.empty_cache()
+        torch.free(min(torch.live))
+        churn(torch, seed, 100, SIZES)
+    assert_faithful(write(torch), torch)
 
 
 def test_a_snapshot_keeps_streams_apart():

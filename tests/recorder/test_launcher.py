@@ -14,7 +14,7 @@ def test_arguments_output_and_status_pass_through(launcher):
 
 
 def test_an_existing_sitecustomize_still_runs(launcher):
-    launcher.write("print('theirs')", "sitecustomize.py")
+    launcher.write("print('theirs', flush=True)", "sitecustomize.py")
     launcher.environment["PYTHONPATH"] += os.pathsep + str(launcher.folder)
     launcher.run(sys.executable, "-c", "import sys; print('hbmsim.startup' in sys.modules)")
     assert launcher.stdout == "theirs\ntheirs\nTrue\n"  # the launcher is a Python too

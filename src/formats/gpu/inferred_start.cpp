@@ -14,6 +14,10 @@
 namespace hbmsim {
 namespace {
 
+void erase_between(std::set<Address>& addresses, Address start, Address end) {
+  if (start < end) addresses.erase(addresses.upper_bound(start), addresses.lower_bound(end));
+}
+
 class StartInference {
  public:
   StartInference(GpuCapture& capture, GpuPool& pool, const StartEvidence& evidence)
@@ -57,8 +61,7 @@ class StartInference {
       for (; region != pool_.later_regions.end() && region->first <= index; ++region) {
         const GpuRegion& taken = region->second;
         grown_.add(taken.addr, taken.addr + taken.size);
-        grown_ends.erase(grown_ends.upper_bound(taken.addr),
-                         grown_ends.lower_bound(taken.addr + taken.size));
+        erase_between(grown_ends, taken.addr, taken.addr + taken.size);
         grown_ends.insert(taken.addr + taken.size);
       }
       const GpuEvent& event = capture_.events[index];
@@ -111,7 +114,7 @@ class StartInference {
     for (const auto& [index, region_end] : events_) {
       if (region_end) continue;
       const GpuBlock& block = capture_.events[index].block;
-      borders.erase(borders.upper_bound(block.addr), borders.lower_bound(block.end()));
+      erase_between(borders, block.addr, block.end());
     }
     return borders;
   }
