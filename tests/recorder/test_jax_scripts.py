@@ -60,6 +60,26 @@ def test_a_signal_reaches_the_script_and_the_trace_survives(launcher, number):
     assert (UNFINISHED in trace.notes) == (number == signal.SIGKILL)
 
 
+@pytest.mark.parametrize(
+    ("handler", "status"),
+    [("signal.default_int_handler", -signal.SIGINT), ("lambda *_: sys.exit(5)", 5)],
+)
+def test_a_signal_that_arrives_as_an_array_dies_is_not_lost(launcher, handler, status):
+    script = f"""
+        import signal, sys, jax.numpy as jnp
+        from hbmsim.jax_backend import arrays
+        signal.signal(signal.SIGINT, {handler})
+        x = jnp.zeros(4)
+        find_place = arrays.current_place
+        arrays.current_place = lambda: signal.raise_signal(signal.SIGINT)
+        del x
+        arrays.current_place = find_place
+        print(jnp.ones(4))
+    """
+    launcher.record(script, status=status)
+    assert launcher.stdout == "" and "ignored" not in launcher.stderr
+
+
 def test_running_out_of_memory_leaves_the_request_in_the_trace(launcher):
     script = """
         import jax.numpy as jnp

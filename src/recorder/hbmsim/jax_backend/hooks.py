@@ -20,6 +20,7 @@ from jax._src.interpreters import pxla
 from jax._src.lib import xla_client
 
 from hbmsim.errors import RecorderError, say
+from hbmsim.interrupts import Interrupts
 from hbmsim.jax_backend import dry_run
 from hbmsim.jax_backend.launches import is_out_of_memory, run_watched
 from hbmsim.jax_backend.programs import Origin, origin_of
@@ -64,6 +65,7 @@ class JaxHooks:
         self._thread = _ThreadState()
         self._recorder: JaxRecorder | None = None
         self._client: Any = None
+        self._interrupts = Interrupts()
         self._origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
         self._plain_put: Any = None
 
@@ -158,6 +160,7 @@ class JaxHooks:
     def begin(self, ledger: Ledger) -> None:
         layout_of = self._compiler.default_layout if self._compiler else None
         recorder = JaxRecorder(ledger, self._client, layout_of)
+        self._interrupts.rescue_from(recorder.arrays, self._patches)
         gc.callbacks.append(recorder.arrays.on_collection)
         self._patches.on_undo(lambda: gc.callbacks.remove(recorder.arrays.on_collection))
         recorder.adopt_earlier_arrays()
@@ -231,6 +234,7 @@ class JaxHooks:
         """Calls `handler(recorder, original, ...)` while recording, else just the original."""
 
         def hook(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            self._interrupts.raise_pending()
             recorder = self._thread.under_test
             if self._thread.paused or (recorder is None and self._session.closed):
                 return original(*args, **kwargs)
