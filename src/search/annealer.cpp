@@ -95,7 +95,7 @@ class Annealer {
     double rank = 0;
   };
 
-  double left() const { return task_.until - effort_.share_spent(); }
+  double left() const { return std::max(task_.until - effort_.share_spent(), 0.0); }
   bool is_over() const { return best_.excess <= task_.goal || effort_.is_spent() || left() <= 0; }
 
   /// The cost counts what lies above this.
