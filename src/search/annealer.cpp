@@ -64,7 +64,7 @@ class Annealer {
     offer(space_.given_order());
     offer(longest_lived_first());
     offer(sorted_within_gaps(space_, [](const Life& life) { return -life.size; }));
-    if (is_over()) return best_.order;
+    if (is_over()) return best_;
     // With a budget the number of chains must not depend on the machine.
     const auto& budget = effort_.options().budget;
     const std::size_t count =
@@ -76,34 +76,33 @@ class Annealer {
     // Short rounds come first, because most traces are easy. The last takes all that is left.
     const Bytes first_room = room();
     for (double length = 0.004; !is_over(); length *= 4) {
-      for (Chain& chain : chains_) chain.start_from(best_.order);
+      for (Chain& chain : chains_) chain.start_from(best_);
       const double tries = cool({1, 0.003, room()}, length > left() / 5 ? left() : length);
       const double fair_round =
           length * kLeastTriesPerUnit * static_cast<double>(space_.movable_count()) / tries;
       if (length > 0.01 && fair_round < left() / 8)
         hold_tournament(std::max(fair_round, left() / kRounds), first_room);
     }
-    return best_.order;
+    return best_;
   }
 
  private:
   struct Entry {
     Order order;
-    Bytes excess = kUnlimited;
     /// The peak and the mean excess together. Of two equal peaks, the narrow one is easier to
     /// lower.
-    double rank = 0;
+    double rank = HUGE_VAL;
   };
 
   double left() const { return std::max(task_.until - effort_.share_spent(), 0.0); }
-  bool is_over() const { return best_.excess <= task_.goal || effort_.is_spent() || left() <= 0; }
+  bool is_over() const { return best_excess_ <= task_.goal || effort_.is_spent() || left() <= 0; }
 
   /// The cost counts what lies above this.
   Bytes level() const {
-    return std::min(task_.goal, std::max(task_.bound, task_.goal - (best_.excess - task_.goal)));
+    return std::min(task_.goal, std::max(task_.bound, task_.goal - (best_excess_ - task_.goal)));
   }
   Bytes room() const {
-    return std::max(std::min(best_.excess, kMaxSize) - level(), (task_.limit + level()) / 50);
+    return std::max(std::min(best_excess_, kMaxSize) - level(), (task_.limit + level()) / 50);
   }
 
   Order longest_lived_first() const {
@@ -115,15 +114,20 @@ class Annealer {
     return sorted_within_gaps(space_, [&](const Life&) { return random_.next(); });
   }
 
+  void keep_if_best(const Order& order, Bytes excess) {
+    if (!best_.empty() && excess >= best_excess_) return;
+    best_ = order;
+    best_excess_ = excess;
+  }
+
   Entry offer(const Order& order) {
     effort_.spend(1);
     const std::vector<Action> actions = space_.actions_of(order);
     const Score score = score_actions(space_.model(), actions, task_.bound);
-    if (best_.order.empty() || score.excess < best_.excess) best_ = {order, score.excess};
+    keep_if_best(order, score.excess);
     // About half of the events count toward the area.
-    return {
-        order, score.excess,
-        static_cast<double>(score.excess) + 2 * score.area / static_cast<double>(actions.size())};
+    return {order, static_cast<double>(score.excess) +
+                       2 * score.area / static_cast<double>(actions.size())};
   }
 
   /// One move shifts all that follows it, so a chain soon commits to a layout, and many short runs
@@ -131,7 +135,7 @@ class Annealer {
   void hold_tournament(double round, Bytes room) {
     // Lifetimes are searched after groups, and a fresh start would throw that work away.
     const double final_length = space_.moves_across_anchors() ? left() : left() / 2;
-    std::vector<Entry> entries = {offer(best_.order)};
+    std::vector<Entry> entries = {offer(best_)};
     while (!is_over()) {
       const bool fresh = left() > final_length;
       const auto finalists =
@@ -140,8 +144,7 @@ class Annealer {
       for (Chain& chain : chains_) {
         if (fresh) {
           places.push_back(entries.size());
-          entries.push_back(
-              {random_.below(2) == 0 ? shuffled() : longest_lived_first(), kUnlimited, HUGE_VAL});
+          entries.push_back({random_.below(2) == 0 ? shuffled() : longest_lived_first()});
         } else {
           places.push_back(random_.below(std::clamp<std::size_t>(finalists, 1, entries.size())));
         }
@@ -165,7 +168,7 @@ class Annealer {
   double cool(const Cooling& cooling, double length) {
     const double start = effort_.share_spent();
     const std::int64_t replays_before = effort_.replays();
-    const auto height = static_cast<double>(std::min(best_.excess, kMaxSize) - level());
+    const auto height = static_cast<double>(std::min(best_excess_, kMaxSize) - level());
     Climate climate{level() + static_cast<Bytes>(cooling.level_share * height),
                     ratio(1, std::max<Bytes>(cooling.room, 1)), 0, task_.goal};
     for (double progress = 0; progress < 1 && !is_over();) {
@@ -177,10 +180,9 @@ class Annealer {
                    [&](std::size_t i) { made[i] = chains_[i].advance(climate, stint, effort_); });
       for (std::size_t i = 0; i < chains_.size(); ++i) {
         effort_.spend(made[i]);
-        if (chains_[i].best_excess() < best_.excess)
-          best_ = {chains_[i].best_order(), chains_[i].best_excess()};
+        keep_if_best(chains_[i].best_order(), chains_[i].best_excess());
       }
-      effort_.report(best_.excess + task_.limit);
+      effort_.report(best_excess_ + task_.limit);
       // The temperature should fall in about thirty steps.
       const double before = std::exchange(progress, (effort_.share_spent() - start) / length);
       if (progress - before < 0.02) slice_ *= 2;
@@ -198,7 +200,8 @@ class Annealer {
   std::deque<Chain> chains_;
   /// The units that a chain replays between two changes of temperature.
   std::int64_t slice_ = kLeastSlice;
-  Entry best_;
+  Order best_;
+  Bytes best_excess_ = kUnlimited;
 };
 
 }  // namespace

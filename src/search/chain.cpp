@@ -68,7 +68,7 @@ void Chain::accept(Stepper& stepper, std::size_t end) {
     stepper.accept(order_[at]);
   }
   if (at_peak_ > 0) return;
-  Bytes peak = -kUnlimited;
+  Bytes peak = kNoExcess;
   for (const Result& result : accepted_) peak = std::max(peak, result.excess);
   note_best(peak);
   at_peak_ = std::count_if(accepted_.begin(), accepted_.end(),
